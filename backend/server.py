@@ -1,0 +1,65 @@
+"""Runs the service on loopback, and tells this user's add-on where it is."""
+
+import json
+import os
+import secrets
+import signal
+import socket
+import sys
+import tempfile
+import threading
+from contextlib import closing, suppress
+from pathlib import Path
+
+import psutil
+import uvicorn
+
+from panfusion.errors import PanFusionError
+from panfusion.files import atomic
+
+from .api import create_app
+from .jobs import Jobs
+from .runner import Runner
+
+
+def home() -> Path:
+    return Path(os.environ.get("PANFUSION_HOME") or Path.home() / ".panfusion")
+
+
+def _write_private(path: Path, text: str) -> None:
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with atomic(path) as partial:
+        partial.touch(0o600)
+        partial.write_text(text, "utf-8")
+
+
+def _end_with(parent: int, server: uvicorn.Server) -> None:
+    with suppress(psutil.NoSuchProcess):
+        psutil.Process(parent).wait()
+    server.should_exit = True
+
+
+def serve(runner: Runner, port: int, parent: int | None = None) -> None:
+    try:
+        listener = socket.create_server(("127.0.0.1", port))
+    except OSError as error:
+        raise PanFusionError(f"cannot listen on port {port}: {os.strerror(error.errno or 0)}") from error
+    port, token = listener.getsockname()[1], os.environ.get("PANFUSION_TOKEN", "").strip() or secrets.token_urlsafe(24)
+    record = home() / "backends" / f"{port}.json"
+    # uvicorn raises the signal again after it has stopped. As an exception, it lets the clean-up below run.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    with (
+        listener,
+        tempfile.TemporaryDirectory(prefix="panfusion-") as folder,
+        closing(Jobs(runner, Path(folder))) as jobs,
+    ):
+        server = uvicorn.Server(uvicorn.Config(create_app(jobs, token), log_level="warning"))
+        if parent is not None:
+            threading.Thread(target=_end_with, args=(parent, server), daemon=True).start()
+        try:
+            _write_private(home() / "python", sys.executable)
+            _write_private(record, json.dumps({"port": port, "token": token}))
+            print(f"Serving {runner.name} at http://127.0.0.1:{port}. The token is in {record}", flush=True)
+            server.run([listener])
+        finally:
+            record.unlink(missing_ok=True)

@@ -1,0 +1,34 @@
+"""Lets the world's light through the room, which would otherwise leave everything inside it black.
+
+The room stays visible to the camera and still receives shadows. Each object remembers how it was.
+"""
+
+from typing import Any
+
+import bpy
+
+_RAYS = ("visible_diffuse", "visible_glossy", "visible_transmission", "visible_volume_scatter", "visible_shadow")
+_WAS = "panfusion_visibility"
+
+
+def let_light_through(scene: Any, session_uids: frozenset[int]) -> None:
+    """Make these objects, and no others, the scene's stand-in room."""
+    restore(scene)
+    for thing in bpy.data.objects:
+        if thing.session_uid in session_uids:
+            if _WAS not in thing:  # another scene may share the object
+                thing[_WAS] = {ray: getattr(thing, ray) for ray in _RAYS}
+            for ray in _RAYS:
+                setattr(thing, ray, False)
+            scene.panfusion.stand_ins.add().object = thing
+
+
+def restore(scene: Any) -> None:
+    things = {entry.object for entry in scene.panfusion.stand_ins if entry.object}
+    scene.panfusion.stand_ins.clear()
+    still_needed = {entry.object for other in bpy.data.scenes for entry in other.panfusion.stand_ins}
+    for thing in things - still_needed:
+        if _WAS in thing:
+            for ray in _RAYS:
+                setattr(thing, ray, bool(thing[_WAS][ray]))
+            del thing[_WAS]

@@ -1,0 +1,1 @@
+"""Procedural, captioned panoramas with distance maps: what the starter model learns from."""

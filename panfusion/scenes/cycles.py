@@ -1,0 +1,123 @@
+"""Renders a stage with Cycles. Needs the `bpy` module, and takes over its scene."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import bpy
+import numpy as np
+from mathutils import Vector
+
+from .sky import Sky
+from .stage import Light, Stage
+
+
+def _node(tree: Any, kind: str, *inputs: Any, **settings: Any) -> Any:
+    """A shader node whose first inputs are the given sockets or values; None leaves an input alone."""
+    node = tree.nodes.new(f"ShaderNode{kind}")
+    for name, value in settings.items():
+        setattr(node, name, value)
+    for socket, source in zip(node.inputs, inputs, strict=False):
+        if isinstance(source, bpy.types.NodeSocket):
+            tree.links.new(source, socket)
+        elif source is not None:
+            socket.default_value = source
+    return node
+
+
+def _empty_tree(owner: Any) -> Any:
+    owner.use_nodes = True
+    owner.node_tree.nodes.clear()
+    return owner.node_tree
+
+
+class Renderer:
+    def __init__(self, height: int) -> None:
+        bpy.ops.wm.read_factory_settings(use_empty=True)
+        self.scene = scene = bpy.context.scene
+        scene.render.engine = "CYCLES"
+        scene.render.resolution_x, scene.render.resolution_y = 2 * height, height
+        scene.render.image_settings.file_format = "OPEN_EXR"
+        scene.render.image_settings.exr_codec = "NONE"
+        scene.render.use_persistent_data = True
+        scene.render.threads_mode, scene.render.threads = "FIXED", 1  # one process a core is faster for small pictures
+        cycles = scene.cycles
+        cycles.samples, cycles.use_adaptive_sampling, cycles.use_light_tree = 8, False, False
+        cycles.max_bounces, cycles.diffuse_bounces, cycles.glossy_bounces = 2, 1, 1
+        cycles.caustics_reflective, cycles.sample_clamp_indirect, cycles.filter_width = False, 2, 1.3
+        cycles.denoising_prefilter, cycles.denoising_quality = "NONE", "FAST"
+
+        scene.camera = self._link(bpy.data.cameras.new("eye"))
+        scene.camera.data.type, scene.camera.data.panorama_type = "PANO", "EQUIRECTANGULAR"
+        scene.camera.data.clip_end = 5000
+        scene.camera.rotation_euler = (np.pi / 2, 0, -np.pi / 2)
+
+        scene.world = bpy.data.worlds.new("sky")
+        scene.world.cycles.sampling_method = "NONE"
+        tree = _empty_tree(scene.world)
+        self.sky = _node(tree, "TexEnvironment")
+        _node(tree, "OutputWorld", _node(tree, "Background", self.sky.outputs[0]).outputs[0])
+
+        self.mesh = bpy.data.meshes.new("stage")
+        self.mesh.materials.append(self._material())
+        self._link(self.mesh)
+
+    def _link(self, data: Any) -> Any:
+        thing = bpy.data.objects.new(data.name, data)
+        self.scene.collection.objects.link(thing)
+        return thing
+
+    def _material(self) -> Any:
+        """One material for everything: faces carry their own surface, and distance fades it into the haze."""
+        material = bpy.data.materials.new("stage")
+        material.cycles.emission_sampling = "NONE"
+        tree = _empty_tree(material)
+        albedo, glow, gloss = (_node(tree, "Attribute", attribute_name=name) for name in ("albedo", "glow", "gloss"))
+        matt, shiny = _node(tree, "BsdfDiffuse", albedo.outputs[0]), _node(tree, "BsdfAnisotropic", None, 0.2)
+        surface = _node(tree, "MixShader", gloss.outputs[2], matt.outputs[0], shiny.outputs[0])
+        surface = _node(tree, "AddShader", surface.outputs[0], _node(tree, "Emission", glow.outputs[0]).outputs[0])
+        self.haze = _node(tree, "Emission")
+        self.clarity = _node(tree, "Math", None, _node(tree, "CameraData").outputs[2], operation="POWER")
+        faded = _node(tree, "MixShader", self.clarity.outputs[0], self.haze.outputs[0], surface.outputs[0])
+        _node(tree, "OutputMaterial", faded.outputs[0])
+        return material
+
+    def _add_light(self, light: Light) -> None:
+        data = bpy.data.lights.new("light", light.kind)
+        data.energy, data.color = light.power.max(), light.power / light.power.max()
+        setattr(data, {"POINT": "shadow_soft_size", "AREA": "size", "SUN": "angle"}[light.kind], light.size)
+        lamp = self._link(data)
+        lamp.location = light.position
+        lamp.rotation_euler = Vector(light.direction).to_track_quat("-Z", "Y").to_euler()
+
+    def _load(self, stage: Stage, sky: Sky) -> None:
+        corners, surfaces = np.concatenate(stage.triangles).reshape(-1, 3), np.concatenate(stage.surfaces)
+        self.mesh.clear_geometry()
+        self.mesh.from_pydata(corners.tolist(), [], np.arange(len(corners)).reshape(-1, 3).tolist())
+        for name, values in (("albedo", surfaces[:, :3]), ("glow", surfaces[:, 3:6]), ("gloss", surfaces[:, [6] * 3])):
+            attribute = self.mesh.attributes.new(name, "FLOAT_VECTOR", "FACE")
+            attribute.data.foreach_set("vector", values.astype(np.float32).ravel())
+        bpy.data.batch_remove(list(bpy.data.lights))
+        for light in (*stage.lights, sky.sun):
+            if light.power.any():
+                self._add_light(light)
+        opaque = np.dstack([sky.pixels, np.ones(sky.pixels.shape[:2])])
+        # Cycles keeps an image's first pixels for as long as the image lives, so each sky is a new one.
+        stale = list(bpy.data.images)
+        self.sky.image = bpy.data.images.new("sky", *sky.pixels.shape[1::-1], float_buffer=True)
+        self.sky.image.pixels.foreach_set(opaque[::-1].astype(np.float32).ravel())
+        bpy.data.batch_remove(stale)
+        self.haze.inputs[0].default_value = (*sky.haze, 1)
+        self.clarity.inputs[0].default_value = np.exp(-1 / sky.visibility)
+
+    def render(self, stage: Stage, sky: Sky) -> np.ndarray:
+        """The panorama from the origin, in linear light: (height, 2 * height, 3)."""
+        self._load(stage, sky)
+        with tempfile.TemporaryDirectory() as folder:
+            self.scene.render.filepath = str(Path(folder) / "render.exr")
+            bpy.ops.render.render(write_still=True)
+            image = bpy.data.images.load(self.scene.render.filepath)
+            pixels = np.empty((image.size[1], image.size[0], 4), np.float32)
+            image.pixels.foreach_get(pixels.ravel())
+            bpy.data.images.remove(image)
+        return pixels[::-1, :, :3]

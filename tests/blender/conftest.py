@@ -1,0 +1,30 @@
+import importlib
+
+import pytest
+
+import build_addon
+
+MODULE = "bl_ext.tests.panfusion"
+
+
+@pytest.fixture(scope="session")
+def addon(tmp_path_factory):
+    """The extension, installed from its built zip. Call it with the name of a module inside."""
+    import bpy
+
+    folder = tmp_path_factory.mktemp("extensions")
+    package = build_addon.build(folder / "dist")
+    (folder / "repo").mkdir()
+    bpy.context.preferences.extensions.repos.new(name="tests", module="tests", custom_directory=str(folder / "repo"))
+    bpy.ops.extensions.package_install_files(filepath=str(package), repo="tests", enable_on_install=True)
+    yield lambda name: importlib.import_module(f"{MODULE}.{name}")
+    bpy.ops.preferences.addon_disable(module=MODULE)
+
+
+@pytest.fixture
+def scene(addon):
+    import bpy
+
+    bpy.ops.wm.read_homefile(use_empty=True)
+    bpy.context.scene.cursor.location = (0, 0, 1.5)
+    return bpy.context.scene

@@ -1,0 +1,94 @@
+"""Rooms as artists build them, and Cycles renders to measure."""
+
+import tempfile
+from pathlib import Path
+
+import bpy
+import numpy as np
+
+BOX = [(-2, -3), (3, -3), (3, 2), (-2, 2)]
+ELL = [(-1.5, -1.8), (5, -1.8), (5, 1.2), (1.5, 1.2), (1.5, 3.5), (-1.5, 3.5)]
+HEIGHT = 2.8
+
+
+def link(name, data):
+    thing = bpy.data.objects.new(name, data)
+    bpy.context.scene.collection.objects.link(thing)
+    return thing
+
+
+def mesh(name, vertices, faces):
+    data = bpy.data.meshes.new(name)
+    data.from_pydata(vertices, [], faces)
+    return link(name, data)
+
+
+def shell(outline=BOX, *, ceiling=True, flipped=False):
+    """A room as one mesh."""
+    n = len(outline)
+    faces = [[i, (i + 1) % n, (i + 1) % n + n, i + n] for i in range(n)] + [list(range(n))]
+    faces += [list(range(n, 2 * n))] * ceiling
+    return mesh(
+        "Room", [(x, y, z) for z in (0, HEIGHT) for x, y in outline], [f[:: -1 if flipped else 1] for f in faces]
+    )
+
+
+def block(low, high, name="Block"):
+    bpy.ops.mesh.primitive_cube_add(size=1, location=np.add(low, high) / 2)
+    bpy.context.object.scale, bpy.context.object.name = np.subtract(high, low), name
+    return bpy.context.object
+
+
+def slabs(*, window=False):
+    """The BOX room as separate thick slabs. The window is in the +X wall, which is then four pieces."""
+    pieces = [((3, -3, 0), (3.2, 2, HEIGHT))]
+    if window:
+        pieces = [((3, -3, 0), (3.2, -1, HEIGHT)), ((3, 1, 0), (3.2, 2, HEIGHT))]
+        pieces += [((3, -1, 0), (3.2, 1, 0.9)), ((3, -1, 2.2), (3.2, 1, HEIGHT))]
+    pieces += [((-2.2, -3, 0), (-2, 2, HEIGHT)), ((-2, -3.2, 0), (3, -3, HEIGHT)), ((-2, 2, 0), (3, 2.2, HEIGHT))]
+    pieces += [((-2.2, -3.2, z), (3.2, 2.2, z + 0.2)) for z in (-0.2, HEIGHT)]
+    return [block(low, high, "Slab") for low, high in pieces]
+
+
+def props():
+    """A sofa against a wall, a table under the viewpoint, a wardrobe, a pendant lamp and a picture."""
+    return [
+        block((2.1, -1.2, 0), (3, 1.2, 0.95)),
+        block((-0.8, -0.5, 0.7), (0.8, 0.5, 0.75)),
+        block((-2, -2.5, 0), (-1.4, -1, 2.1)),
+        block((0.5, 0.5, 2.1), (0.9, 0.9, HEIGHT)),
+        block((-1, 1.9, 1.2), (0, 2, 1.9)),
+    ]
+
+
+def camera(location, rotation=(np.pi / 2, 0, -np.pi / 2), *, panoramic=False):
+    """By default it looks along +X."""
+    eye = bpy.context.scene.camera = link("Camera", bpy.data.cameras.new("Camera"))
+    eye.location, eye.rotation_euler = location, rotation
+    if panoramic:
+        eye.data.type, eye.data.panorama_type = "PANO", "EQUIRECTANGULAR"
+    return eye
+
+
+def pixels(image):
+    values = np.empty((image.size[1], image.size[0], 4), np.float32)
+    image.pixels.foreach_get(values.ravel())
+    return values[::-1, :, :3]
+
+
+def render(width=32, height=32, samples=16):
+    scene = bpy.context.scene
+    scene.render.engine, scene.cycles.samples, scene.cycles.use_denoising = "CYCLES", samples, False
+    scene.render.resolution_x, scene.render.resolution_y = width, height
+    scene.render.image_settings.file_format = "OPEN_EXR"
+    with tempfile.TemporaryDirectory() as folder:
+        scene.render.filepath = str(Path(folder) / "render.exr")
+        bpy.ops.render.render(write_still=True)
+        image = bpy.data.images.load(scene.render.filepath)
+        result = pixels(image)
+        bpy.data.images.remove(image)
+    return result
+
+
+def hdri():
+    return next(node.image for node in bpy.context.scene.world.node_tree.nodes if node.type == "TEX_ENVIRONMENT")

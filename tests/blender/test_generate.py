@@ -1,0 +1,172 @@
+"""The operator, through a running backend and the starter model, judged by what Cycles renders."""
+
+import shutil
+import subprocess
+import sys
+
+import bpy
+import numpy as np
+import pytest
+import sets
+
+from panfusion import sphere
+from panfusion.color import LUMA
+
+pytestmark = pytest.mark.usefixtures("server", "scene")
+
+
+def generate(prompt="a sunlit living room", **options):
+    assert bpy.ops.panfusion.generate(prompt=prompt, **{"seed": 1, "size": 256} | options) == {"FINISHED"}
+
+
+def test_each_wall_of_the_hdri_lies_in_the_direction_of_its_real_wall(scene):
+    """Cycles renders the L-shaped room with glowing walls, and then the world alone, from the same camera."""
+    room = sets.shell(sets.ELL)
+    eye = sets.camera((0, 0, 1.5), (np.pi / 2, 0, 0.7), panoramic=True)
+    for colour in ((1, 0, 0, 1), (0, 0, 0, 1)):
+        material = bpy.data.materials.new("Glow")
+        material.use_nodes = True
+        tree = material.node_tree
+        glow = tree.nodes.new("ShaderNodeEmission")
+        glow.inputs[0].default_value = colour
+        tree.links.new(glow.outputs[0], next(n for n in tree.nodes if n.type == "OUTPUT_MATERIAL").inputs[0])
+        room.data.materials.append(material)
+    for face in room.data.polygons[-2:]:
+        face.material_index = 1
+    real = sets.render(256, 128, 4)[..., 0] > 0.5
+
+    generate("an empty hall with blue walls", viewpoint="CAMERA")
+    room.hide_render = True
+    world = sets.render(256, 128, 4)
+    painted = world[..., 2] > 1.8 * world[..., 0]
+
+    def overlap(mask):
+        return (mask & painted).sum() / (mask | painted).sum()
+
+    others = [np.roll(mask, shift, 1) for mask in (real, real[:, ::-1]) for shift in range(0, 256, 8)][1:]
+    assert overlap(real) > 0.75
+    assert overlap(real) > max(map(overlap, others))
+    # Wall by wall, the painted band is as high as the real one: near walls are tall, and far ones low.
+    for (x0, y0), (x1, y1) in zip(sets.ELL, sets.ELL[1:] + sets.ELL[:1], strict=True):
+        azimuth = np.arctan2(y0 + y1, x0 + x1) - (eye.rotation_euler.z + np.pi / 2)
+        columns = (round(128 - azimuth * 128 / np.pi) + np.arange(-3, 4)) % 256
+        for pick in (np.min, np.max):
+            edges = [np.median([pick(np.flatnonzero(mask[:, c])) for c in columns]) for mask in (real, painted)]
+            assert abs(edges[0] - edges[1]) <= 4
+
+
+def test_the_world_shows_each_pixel_in_the_direction_that_the_room_was_read_in(addon, scene):
+    from panfusion.files import encode_exr
+
+    addon("world").install(scene, encode_exr(sphere.directions(64) + 1, {}), "directions", 0)
+    looks = {(1, 0, 0): (np.pi / 2, 0, -np.pi / 2), (0, 1, 0): (np.pi / 2, 0, 0), (0, 0, 1): (np.pi, 0, 0)}
+    for direction, rotation in looks.items():
+        sets.camera((0, 0, 0), rotation).data.lens = 500
+        np.testing.assert_allclose(sets.render(4, 4, 1).mean((0, 1)) - 1, direction, atol=0.03)
+
+
+def test_a_closed_room_is_lit_until_it_is_restored(scene):
+    walls = sets.slabs()
+    walls[0].visible_glossy = False
+    bpy.ops.mesh.primitive_uv_sphere_add(radius=0.5, location=(1.5, 0, 1.5))
+    ball = bpy.context.object
+    sets.camera((0, 0, 1.5))
+    generate()
+    generate(seed=2)
+    assert 0.08 < sets.render().mean() < 3
+    assert ball.visible_shadow
+    assert all(wall.visible_camera for wall in walls)
+
+    generated = scene.world
+    bpy.ops.panfusion.restore()
+    assert scene.world is None
+    assert [wall.visible_glossy for wall in walls] == [False] + [True] * 5
+    scene.world = generated
+    assert sets.render().max() < 1e-3
+
+
+def test_a_sunny_sky_casts_a_shadow_and_an_overcast_one_does_not():
+    bpy.ops.mesh.primitive_plane_add(size=100)
+    bpy.ops.mesh.primitive_uv_sphere_add(radius=0.5, location=(0, 0, 1.5))
+    bpy.context.object.visible_camera = False
+    sets.camera((0, 0, 16), (0, 0, 0))
+    contrast = {}
+    for prompt in ("a sunny meadow", "an overcast meadow"):
+        generate(prompt)
+        ground = sets.render(64, 64, 128) @ LUMA
+        contrast[prompt] = np.median(ground) / np.percentile(ground, 0.2)
+    assert contrast["a sunny meadow"] > 2
+    assert contrast["an overcast meadow"] < 1.3
+
+
+def test_the_old_world_is_kept_and_a_moved_file_renders_without_the_add_on(scene, tmp_path):
+    scene.world = bpy.data.worlds.new("Mine")
+    scene.world.mist_settings.depth = 77
+    sets.shell()
+    sets.camera((0, 0, 1.5))
+    generate("a kitchen / at <noon> " + "é" * 60)
+    assert scene.world.mist_settings.depth == 77
+    assert sets.hdri().colorspace_settings.name == "Linear Rec.709"
+    before = sets.render()
+    bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "first.blend"))
+    (tmp_path / "farm").mkdir()
+    moved = shutil.move(tmp_path / "first.blend", tmp_path / "farm")
+
+    script = "import bpy, sys, sets, numpy; bpy.ops.wm.open_mainfile(filepath=sys.argv[1]); numpy.save(sys.argv[2], sets.render())"
+    subprocess.run(
+        [sys.executable, "-c", script, moved, tmp_path / "farm.npy"], cwd=sets.Path(sets.__file__).parent, check=True
+    )
+    np.testing.assert_allclose(np.load(tmp_path / "farm.npy"), before, rtol=1e-4)
+
+    bpy.ops.wm.open_mainfile(filepath=moved)
+    bpy.ops.panfusion.restore()
+    assert bpy.context.scene.world.name == "Mine"
+
+
+def test_one_undo_takes_a_generation_back(scene):
+    scene.world = bpy.data.worlds.new("Mine")
+    sets.shell()
+    bpy.ops.ed.undo_push()
+    bpy.ops.panfusion.generate("EXEC_DEFAULT", True, prompt="a loft", size=64)
+    assert not bpy.data.objects["Room"].visible_shadow
+    bpy.ops.ed.undo()
+    assert bpy.context.scene.world.name == "Mine"
+    assert bpy.data.objects["Room"].visible_shadow
+
+
+def test_the_panels_settings_and_the_arguments_mean_the_same(scene):
+    collection = bpy.data.collections.new("Walls")
+    scene.collection.children.link(collection)
+    collection.objects.link(sets.shell(sets.ELL))
+    (eye := sets.link("Eye", None)).location = (0.5, 0.2, 1.2)
+    generate("a bedroom", seed=5, collection="Walls", viewpoint_object="Eye")
+    by_arguments, options = sets.pixels(sets.hdri()), scene.panfusion
+    options.prompt, options.size, options.new_seed = "a bedroom", 256, False
+    options.room, options.collection, options.viewpoint, options.viewpoint_object = (
+        "COLLECTION",
+        collection,
+        "OBJECT",
+        eye,
+    )
+    assert bpy.ops.panfusion.generate("INVOKE_DEFAULT") == {"FINISHED"}
+    np.testing.assert_array_equal(sets.pixels(sets.hdri()), by_arguments)
+    assert len(bpy.data.worlds) == 2
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"prompt": "  "}, "prompt is empty"),
+        ({"prompt": "a long beach " * 50}, "tokens long"),
+        ({"size": 3}, "size"),
+        ({"viewpoint": "CAMERA"}, "no camera"),
+        ({"collection": "Absent"}, "no room collection named 'Absent'"),
+        ({"room": "SELECTED"}, "no visible faces"),
+    ],
+)
+def test_a_failure_raises_and_changes_nothing(scene, options, cause):
+    room = sets.shell()
+    with pytest.raises(RuntimeError, match=cause):
+        generate(**options)
+    assert (scene.world, room.visible_shadow, len(bpy.data.images)) == (None, True, 0)
+    assert bpy.ops.panfusion.generate.poll()

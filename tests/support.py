@@ -1,0 +1,78 @@
+"""What several test modules need."""
+
+import io
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import httpx
+import numpy as np
+import OpenEXR
+
+from panfusion import sphere
+
+ROOT = Path(__file__).resolve().parent.parent
+COMMAND = [sys.executable, "-m", "panfusion_backend"]
+
+
+def relative_error(got, want):
+    got, want = np.asarray(got, np.float64), np.asarray(want, np.float64)
+    assert got.shape == want.shape
+    return np.linalg.norm(got - want) / np.linalg.norm(want)
+
+
+def box_distances(height, low=(-2, -3, -1.6), high=(3, 2, 1.2)):
+    rays = sphere.directions(height)
+    return np.maximum(low / rays, high / rays).min(-1).astype(np.float32)
+
+
+def read_exr(data):
+    file = OpenEXR.File(io.BytesIO(data))
+    return file.channels()["RGB"].pixels.copy(), dict(file.header())
+
+
+def npy_bytes(array):
+    np.save(stream := io.BytesIO(), array)
+    return stream.getvalue()
+
+
+def wait_until(condition, timeout=120):
+    deadline = time.monotonic() + timeout
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return result
+
+
+class Server:
+    """A real `panfusion serve`."""
+
+    def __init__(self, *options):
+        self.process = subprocess.Popen([*COMMAND, "serve", "--port", "0", *options], stdout=subprocess.PIPE, text=True)
+        self.greeting = self.process.stdout.readline()
+        self.port = int(self.greeting.split("127.0.0.1:")[1].split(".")[0])
+        self.record = Path(os.environ["PANFUSION_HOME"]) / "backends" / f"{self.port}.json"
+        self.token, self.url = json.loads(self.record.read_text())["token"], f"http://127.0.0.1:{self.port}"
+        headers = {"Authorization": f"Bearer {self.token}"}
+        self.http = httpx.Client(base_url=f"{self.url}/v1", headers=headers, timeout=60, trust_env=False)
+
+    def submit(self, **request):
+        return self.http.post("jobs", json=request).raise_for_status().json()["id"]
+
+    def job(self, job_id):
+        return self.http.get(f"jobs/{job_id}").json()
+
+    def ended(self, job_id):
+        wait_until(lambda: self.job(job_id)["state"] not in ("queued", "running"))
+        return self.job(job_id)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.http.close()
+        self.process.terminate()
+        self.process.communicate(timeout=60)

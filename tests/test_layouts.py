@@ -1,0 +1,83 @@
+import io
+
+import numpy as np
+import OpenEXR
+import pytest
+from PIL import Image
+from support import box_distances, npy_bytes
+
+from panfusion.errors import PanFusionError
+from panfusion.files import decode_layout
+from panfusion.layout import condition
+
+ROOM = box_distances(16)
+
+
+def exr(**channels):
+    stream = io.BytesIO()
+    OpenEXR.File({"type": OpenEXR.scanlineimage}, {k: np.ascontiguousarray(v) for k, v in channels.items()}).write(
+        stream
+    )
+    return stream.getvalue()
+
+
+def png(array):
+    Image.fromarray(array).save(stream := io.BytesIO(), "PNG")
+    return stream.getvalue()
+
+
+ZERO = np.zeros_like(ROOM)
+SAVED = {
+    "npy": npy_bytes(ROOM),
+    "npy, big-endian doubles in column order": npy_bytes(np.asfortranarray(ROOM.astype(">f8"))),
+    "npy with a channel axis": npy_bytes(ROOM[..., None]),
+    "png": png(np.rint(ROOM * 1000).astype(np.uint16)),
+    "exr, Y": exr(Y=ROOM),
+    "exr, half": exr(Y=ROOM.astype(np.float16)),
+    "exr, Y and alpha": exr(Y=ROOM, A=ZERO + 1),
+    "exr, grey RGBA": exr(R=ROOM, G=ROOM, B=ROOM, A=ZERO + 1),
+    "exr, a picture with Z": exr(R=ZERO, G=ZERO + 1, B=ZERO, Z=ROOM),
+    "exr, render passes": exr(**{"Layer.Depth.Z": ROOM, "Layer.Normal.X": ZERO, "Layer.Normal.Z": ZERO}),
+}
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_every_way_of_saving_gives_the_same_metres(name):
+    np.testing.assert_allclose(decode_layout(SAVED[name]), ROOM, rtol=1e-3)
+
+
+@pytest.mark.parametrize("far", [0, np.inf, 1e10, 65_504])
+def test_openings_are_far_and_do_not_flatten_the_room(far):
+    layout = ROOM.copy()
+    layout[6:9, 4:8] = far
+    hint = condition(decode_layout(npy_bytes(layout)), 16)
+    assert (hint[6:9, 4:8] == 1).all()
+    assert hint.min() == -1
+    assert hint[layout == ROOM].max() > 0
+
+
+REFUSED = {
+    "2:1": npy_bytes(np.ones((8, 8))),
+    "NaN": npy_bytes(ROOM * np.nan),
+    "negative": npy_bytes(-ROOM),
+    "no surface": npy_bytes(ZERO),
+    "2D array": npy_bytes(np.ones(8)),
+    "16-bit": png(np.ones((8, 16), np.uint8)),
+    "colour picture": exr(R=ROOM, G=ROOM / 2, B=ROOM),
+    "not an EXR": b"<html>",
+    "past the limit": png(np.ones((2, 9000), np.uint16)),
+    "damaged": npy_bytes(np.array([[print, print]], object)),
+}
+
+
+@pytest.mark.parametrize("cause", REFUSED)
+def test_a_refusal_names_the_file_and_the_cause(cause):
+    with pytest.raises(PanFusionError, match=f"room.file.*{cause}"):
+        decode_layout(REFUSED[cause], "room.file")
+
+
+@pytest.mark.parametrize("name", ["npy", "png", "exr, Y"])
+def test_a_file_cut_off_anywhere_is_refused(name):
+    for length in np.random.default_rng(0).integers(4, len(SAVED[name]) - 30, 20):
+        with pytest.raises(PanFusionError, match="damaged or cut off"):
+            decode_layout(SAVED[name][:length])
