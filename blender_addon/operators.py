@@ -100,7 +100,7 @@ class Generate(bpy.types.Operator):
         # An undo may come before the result does, and would leave any reference to Blender's data dangling.
         self._scene, self._request, self._fitted = context.scene.session_uid, request, room is not None
         self._stand_ins = room.objects if room and self._option(context, "let_light_through") else frozenset()
-        self._generation = Generation(settings.backend(context), request, room and room.distances)
+        self._generation = Generation(settings.backend(context), request, room.distances if room else None)
         activity.generation = self._generation
         return self._generation
 

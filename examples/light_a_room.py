@@ -43,7 +43,7 @@ def paint(thing: Any, grey: float, metallic: float = 0, roughness: float = 0.5) 
 def build_room() -> None:
     faces = [[(x, y, z) for x, y in OUTLINE] for z in (0, HEIGHT)]
     for index, ((x0, y0), (x1, y1)) in enumerate(zip(OUTLINE, OUTLINE[1:] + OUTLINE[:1], strict=True)):
-        panes = [(0, 1, 0, HEIGHT)]
+        panes = [(0.0, 1.0, 0.0, HEIGHT)]
         if index in WINDOWED:
             panes = [(0, 0.25, 0, HEIGHT), (0.75, 1, 0, HEIGHT), (0.25, 0.75, 0, 0.9), (0.25, 0.75, 2.4, HEIGHT)]
         for left, right, low, high in panes:

@@ -17,6 +17,7 @@ from diffusers import (
 from diffusers.image_processor import VaeImageProcessor
 from diffusers.schedulers import KarrasDiffusionSchedulers
 from diffusers.utils.torch_utils import randn_tensor
+from huggingface_hub import snapshot_download
 from numpy.typing import ArrayLike
 from torch import Tensor
 from transformers import CLIPTextModel, PreTrainedTokenizerBase
@@ -61,6 +62,8 @@ class PanFusionPipeline(DiffusionPipeline):
         default_guidance: float = 9.0,
     ) -> None:
         super().__init__()
+        if unet.config.addition_embed_type is not None:
+            raise PanFusionError("this UNet needs more conditioning than a prompt, as SDXL's does; use SD 1.5 or SD 2")
         self.register_modules(
             vae=vae,
             unet=unet,
@@ -89,6 +92,22 @@ class PanFusionPipeline(DiffusionPipeline):
         As in diffusers, the type may be given under either name. The VAE stays in fp32.
         """
         return cls(**load_components(path, base, dtype or torch_dtype))
+
+    @classmethod
+    def from_pretrained(cls, pretrained_model_name_or_path: str | os.PathLike[str], **kwargs: Any) -> Any:
+        """As in diffusers, but fp32 unless told otherwise: transformers alone would keep a stored fp16."""
+        if kwargs.get("dtype") is None and kwargs.get("torch_dtype") is None:
+            kwargs["dtype"] = torch.float32
+        return super().from_pretrained(os.fspath(pretrained_model_name_or_path), **kwargs)
+
+    @classmethod
+    def download(cls, pretrained_model_name: str, **kwargs: Any) -> Any:
+        """diffusers refuses to download a component of a class that is not its own, such as the adapter."""
+        names = ("revision", "cache_dir", "token", "force_download", "local_files_only")
+        options = {name: kwargs[name] for name in names if name in kwargs}
+        if cls.load_config(pretrained_model_name, **options).get("adapter", [None])[0] is None:
+            return super().download(pretrained_model_name, **kwargs)
+        return snapshot_download(pretrained_model_name, allow_patterns=["*.json", "*.txt", "*.safetensors"], **options)
 
     @property
     def interrupt(self) -> bool:
@@ -207,8 +226,8 @@ class PanFusionPipeline(DiffusionPipeline):
                 pano, rest[0] = denoiser(pano, rest[0], rigs[turns], timestep, text, residuals)
             else:
                 pano = denoiser.pano_alone(pano, timestep, text, residuals)
-            output = pack([pano.roll(-shift, -1), *rest], len(text)).float()
-            return torch.lerp(*output.chunk(2), guidance) if guided else output
+            halves = pack([pano.roll(-shift, -1), *rest], len(text)).float().chunk(len(texts))
+            return halves[0].lerp(halves[1], guidance) if guided else halves[0]
 
         self.scheduler.set_timesteps(steps)
         extra = {"generator": generator} if "generator" in inspect.signature(self.scheduler.step).parameters else {}

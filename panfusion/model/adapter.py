@@ -1,4 +1,4 @@
-"""Everything that PanFusion adds to a frozen UNet."""
+"""Everything that PanFusion adds to a frozen UNet. Saved model folders name this module, so it cannot move."""
 
 import re
 from typing import Any

@@ -6,6 +6,7 @@ from itertools import chain
 from typing import Any
 
 import torch
+from diffusers.models.attention import BasicTransformerBlock
 from diffusers.models.attention_processor import AttnProcessor2_0
 from peft import LoraConfig, LoraModel
 from torch import Tensor, nn
@@ -45,13 +46,26 @@ class SharedHalves(AttnProcessor2_0):
         return super().__call__(attn, hidden_states.chunk(2)[0]).repeat(2, 1, 1)
 
 
-def share_work(model: Any, *, guided: bool) -> None:
-    """Make a twin's attention layers skip what would be computed more than once."""
-    for path, module in model.named_modules():
+class Sliced(nn.Module):
+    """Runs a feed-forward layer on a slice of the tokens at a time, so that its wide middle fits a CPU's cache."""
+
+    def __init__(self, layer: nn.Module) -> None:
+        super().__init__()
+        self.layer = layer
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.cat([self.layer(tokens) for tokens in x.flatten(0, 1).split(2048)]).view_as(x)
+
+
+def streamline(model: Any, *, guided: bool) -> None:
+    """Make a twin give the same results with less work."""
+    for path, module in list(model.named_modules()):
         if path.endswith(".attn2"):
             module.set_processor(SharedPrompt())
         elif guided and path == "down_blocks.0.attentions.0.transformer_blocks.0.attn1":
             module.set_processor(SharedHalves())
+        elif isinstance(module, BasicTransformerBlock) and module.norm1.weight.is_cpu:
+            module.ff = Sliced(module.ff)
 
 
 def pad_columns(x: Tensor, columns: int) -> Tensor:

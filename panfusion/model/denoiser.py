@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 from torch import Tensor, nn
 
 from .adapter import PanFusionAdapter
-from .branch import Residuals, apply_lora, finish, share_work, twin, walk
+from .branch import Residuals, apply_lora, finish, streamline, twin, walk
 from .rig import Rig
 
 
@@ -31,21 +31,21 @@ class Denoiser:
     ) -> None:
         def branch(name: str) -> Any:
             model = twin(unet)
-            share_work(model, guided=guided)
+            streamline(model, guided=guided)
             if adapter is None:
                 return model
             return apply_lora(model, adapter.pairs(name), adapter.config.rank, merge=not training)
 
         self.pano_unet = branch("pano")
         self.view_unet = branch("views") if views else None
-        self.projections = list(adapter.projections) if adapter is not None else []
+        self.projections: list[Any] = list(adapter.projections) if adapter is not None else []
         self._encodings: WeakKeyDictionary[Rig, dict[Any, tuple[Tensor, Tensor]]] = WeakKeyDictionary()
         if controlnet is not None:
             # A layout's embedding does not depend on the step, so it is taken out of the ControlNet and made once.
             self.embed_layout = controlnet.controlnet_cond_embedding
             self.controlnet = twin(controlnet)
             self.controlnet.controlnet_cond_embedding = nn.Identity()
-            share_work(self.controlnet, guided=guided)
+            streamline(self.controlnet, guided=guided)
 
     def control(self, pano: Tensor, timestep: Tensor, text: Tensor, embedded_layout: Tensor) -> Residuals:
         return self.controlnet(pano, timestep, text, embedded_layout, return_dict=False)

@@ -55,7 +55,7 @@ class Link:
 
 
 class Rig:
-    """A set of cameras, (views, 2), or one set for each sample, (batch, views, 2). It keeps the geometry it computes."""
+    """A set of cameras, (views, 2), or a set for each sample, (batch, views, 2). It keeps the geometry it computes."""
 
     def __init__(self, cameras: np.ndarray) -> None:
         self.count = cameras.shape[-2]

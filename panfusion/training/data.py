@@ -24,7 +24,7 @@ class Panoramas:
     @classmethod
     def load(cls, folder: Path) -> "Panoramas":
         rows = [json.loads(line) for line in (folder / "metadata.jsonl").read_text("utf-8").splitlines()]
-        pixels = np.stack([Image.open(folder / row["file_name"]).convert("RGB") for row in rows])
+        pixels = np.stack([np.asarray(Image.open(folder / row["file_name"]).convert("RGB")) for row in rows])
         layouts = {
             index: torch.from_numpy(condition(decode_layout((folder / name).read_bytes(), name), pixels.shape[1]))
             for index, row in enumerate(rows)

@@ -65,7 +65,7 @@ class Batches:
             mirror, shift = self.variants[variant]
             latents.append(self.latents[pick, variant].roll(roll, -1))
             images.append(self._vary(image, mirror, shift + roll * self.factor))
-            if len(layouts) < guided:
+            if len(images) <= guided:
                 layouts.append(
                     self._vary(self.data.layouts[pick], mirror, shift + roll * self.factor).expand(3, -1, -1)
                 )

@@ -59,7 +59,11 @@ def test_the_world_shows_each_pixel_in_the_direction_that_the_room_was_read_in(a
     from panfusion.files import encode_exr
 
     addon("world").install(scene, encode_exr(sphere.directions(64) + 1, {}), "directions", 0)
-    looks = {(1, 0, 0): (np.pi / 2, 0, -np.pi / 2), (0, 1, 0): (np.pi / 2, 0, 0), (0, 0, 1): (np.pi, 0, 0)}
+    looks = {
+        (1, 0, 0): (np.pi / 2, 0, -np.pi / 2),
+        (0, 1, 0): (np.pi / 2, 0, 0),
+        (0, 0.6, 0.8): (np.pi / 2 + np.arcsin(0.8), 0, 0),
+    }
     for direction, rotation in looks.items():
         sets.camera((0, 0, 0), rotation).data.lens = 500
         np.testing.assert_allclose(sets.render(4, 4, 1).mean((0, 1)) - 1, direction, atol=0.03)
@@ -86,7 +90,7 @@ def test_a_closed_room_is_lit_until_it_is_restored(scene):
 
 
 def test_a_sunny_sky_casts_a_shadow_and_an_overcast_one_does_not():
-    bpy.ops.mesh.primitive_plane_add(size=100)
+    bpy.ops.mesh.primitive_plane_add(size=100, location=(0, 0, 0))
     bpy.ops.mesh.primitive_uv_sphere_add(radius=0.5, location=(0, 0, 1.5))
     bpy.context.object.visible_camera = False
     sets.camera((0, 0, 16), (0, 0, 0))
@@ -112,7 +116,8 @@ def test_the_old_world_is_kept_and_a_moved_file_renders_without_the_add_on(scene
     (tmp_path / "farm").mkdir()
     moved = shutil.move(tmp_path / "first.blend", tmp_path / "farm")
 
-    script = "import bpy, sys, sets, numpy; bpy.ops.wm.open_mainfile(filepath=sys.argv[1]); numpy.save(sys.argv[2], sets.render())"
+    script = "import bpy, sys, sets, numpy; bpy.ops.wm.open_mainfile(filepath=sys.argv[1]); "
+    script += "numpy.save(sys.argv[2], sets.render())"
     subprocess.run(
         [sys.executable, "-c", script, moved, tmp_path / "farm.npy"], cwd=sets.Path(sets.__file__).parent, check=True
     )

@@ -113,10 +113,11 @@ def test_a_dome(read):
     np.testing.assert_allclose(read().distances, 4, rtol=0.02)
 
 
-def test_a_cursor_on_the_floor_stands_up_even_inside_the_default_cube(read):
+@pytest.mark.parametrize("height", [0, 1])
+def test_a_cursor_on_the_floor_stands_up_even_inside_the_default_cube(read, height):
     sets.shell()
     sets.props()
-    bpy.ops.mesh.primitive_cube_add()
+    bpy.ops.mesh.primitive_cube_add(location=(0, 0, height))
     assert_is(read(at=(0, 0, 0), stand=True), box_distances(256, (-2, -3, -1.6), (3, 2, 1.2)))
 
 
@@ -129,18 +130,30 @@ def test_chosen_objects_are_taken_as_they_are(read):
 @pytest.mark.parametrize("at", [(0, 0, 0), (0, 0, 1.5), (7, -7, 5)])
 def test_scenes_with_no_room(read, at):
     assert read(at=at, stand=True) is None
-    bpy.ops.mesh.primitive_cube_add()
+    bpy.ops.mesh.primitive_cube_add(location=(0, 0, 0))
     assert read(at=at, stand=True) is None
-    bpy.ops.mesh.primitive_plane_add(size=100)
+    bpy.ops.mesh.primitive_plane_add(size=100, location=(0, 0, 0))
     bpy.ops.mesh.primitive_monkey_add(location=(3, 0, 1))
     assert read(at=at, stand=True) is None
 
 
 def test_a_ring_of_low_props_is_no_room(read):
-    bpy.ops.mesh.primitive_plane_add(size=100)
+    bpy.ops.mesh.primitive_plane_add(size=100, location=(0, 0, 0))
     for turn in np.linspace(0, 6, 9):
         bpy.ops.mesh.primitive_cube_add(size=1.8, location=(3 * np.cos(turn), 3 * np.sin(turn), 0.9))
     assert read() is None
+
+
+def test_a_wood_is_no_room_but_two_walls_of_a_corner_are(read):
+    bpy.ops.mesh.primitive_plane_add(size=100, location=(0, 0, 0))
+    for turn in np.linspace(0, 6.2, 30):
+        bpy.ops.mesh.primitive_cylinder_add(radius=0.4, depth=8, location=(6 * np.cos(turn), 6 * np.sin(turn), 4))
+    assert read() is None
+    bpy.data.batch_remove(list(bpy.data.objects))
+    corner = [((3, -3, 0), (3.2, 2, 2.8)), ((-2, 2, 0), (3, 2.2, 2.8)), ((-2, -3, -0.1), (3, 2, 0))]
+    walls = [sets.block(*ends) for ends in corner]
+    sets.block((2.1, -1.2, 0), (3, 1.2, 0.95))
+    assert read().objects == uids(walls)
 
 
 def test_a_viewpoint_outside_the_chosen_room_or_in_a_wall_is_named(read, addon):

@@ -61,7 +61,8 @@ def test_the_branches_share_every_weight_that_no_lora_changes(pipe):
         {f"{path}.weight" for path in pipe.adapter.config.lora_layers},
     )
     for branch in (denoiser.pano_unet, denoiser.view_unet):
-        own = {name for name, weight in branch.named_parameters() if weight is not pipe.unet.get_parameter(name)}
+        shared = {weight.data_ptr() for weight in pipe.unet.parameters()}
+        own = {name for name, weight in branch.named_parameters() if weight.data_ptr() not in shared}
         assert own == adapted
 
 

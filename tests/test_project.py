@@ -1,0 +1,92 @@
+"""The project as it is shipped: the wheel, the zip, the demo and the direction of imports."""
+
+import ast
+import os
+import shutil
+import subprocess
+import sys
+import tomllib
+import zipfile
+
+import numpy as np
+import pytest
+from PIL import Image
+from support import ROOT, read_exr
+
+import build_addon
+import panfusion
+
+
+def imports(folder):
+    for path in (ROOT / folder).rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.Import):
+                yield from (alias.name.split(".")[0] for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                yield "." * node.level or node.module.split(".")[0]
+
+
+@pytest.mark.parametrize(
+    ("folder", "forbidden"),
+    [
+        ("panfusion", {"backend", "panfusion_backend", "blender_addon", "fastapi"}),
+        ("backend", {"blender_addon", "bpy"}),
+    ],
+)
+def test_imports_point_downwards(folder, forbidden):
+    assert not forbidden & set(imports(folder))
+
+
+@pytest.mark.parametrize(
+    ("folder", "allowed"),
+    [("blender_addon", {".", "..", "numpy", "bpy", "mathutils"}), ("blender_addon/link", {".", "numpy"})],
+)
+def test_the_add_on_needs_only_what_blender_has(folder, allowed):
+    assert set(imports(folder)) - sys.stdlib_module_names <= allowed
+
+
+def test_blender_validates_the_zip(tmp_path):
+    import bpy
+
+    package = build_addon.build(tmp_path)
+    validator = bpy.utils.system_resource("SCRIPTS", path="addons_core/bl_pkg/cli") + "/blender_ext.py"
+    subprocess.run([sys.executable, validator, "validate", package], check=True)
+    assert (
+        tomllib.loads(zipfile.ZipFile(package).read("blender_manifest.toml").decode())["version"]
+        == panfusion.__version__
+    )
+
+
+def test_the_wheel_generates_offline_outside_the_checkout(tmp_path):
+    source = shutil.copytree(
+        ROOT, tmp_path / "source", ignore=shutil.ignore_patterns(".*", "build", "runs", "*.egg-info")
+    )
+    subprocess.run([sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", tmp_path, source], check=True)
+    wheel = zipfile.ZipFile(next(tmp_path.glob("*.whl")))
+    assert {name.split("/")[0] for name in wheel.namelist() if ".dist-info" not in name} == {
+        "panfusion",
+        "panfusion_backend",
+    }
+    modules = [path for folder in ("panfusion", "backend") for path in (ROOT / folder).rglob("*.py")]
+    assert sum(name.endswith(".py") for name in wheel.namelist()) == len(modules)
+
+    wheel.extractall(site := tmp_path / "site")
+    script = "import os, panfusion, panfusion_backend.cli as c; "
+    script += "assert panfusion.STARTER.is_relative_to(os.getcwd()); c.main()"
+    command = [sys.executable, "-c", script, "generate", "a beach", "--steps", "2", "-o", tmp_path / "beach.exr"]
+    subprocess.run(command, cwd=site, env=os.environ | {"HF_HUB_OFFLINE": "1"}, check=True)
+    assert read_exr((tmp_path / "beach.exr").read_bytes())[0].shape == (512, 1024, 3)
+
+
+def test_the_demo_leaves_a_blend_and_a_lit_picture(tmp_path):
+    command = [sys.executable, ROOT / "examples/light_a_room.py", "--out", tmp_path]
+    subprocess.run(command, env=os.environ | {"PANFUSION_HOME": str(tmp_path / "home")}, check=True, timeout=600)
+    picture = np.asarray(Image.open(tmp_path / "room.png").convert("RGB"))
+    assert 60 < picture.mean() < 200
+    assert picture.std() > 10
+    assert (
+        '"views": true, "size": 1024, "layout": true'
+        in read_exr((tmp_path / "room.exr").read_bytes())[1]["panfusion:settings"]
+    )
+    assert (tmp_path / "room.blend").stat().st_size > (tmp_path / "room.exr").stat().st_size
+    assert not list((tmp_path / "home/backends").iterdir())
