@@ -8,6 +8,7 @@ import socket
 import sys
 import tempfile
 import threading
+import time
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -35,7 +36,9 @@ def _write_private(path: Path, text: str) -> None:
 
 def _end_with(parent: int, server: uvicorn.Server) -> None:
     with suppress(psutil.NoSuchProcess):
-        psutil.Process(parent).wait()
+        process = psutil.Process(parent)
+        while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.25)
     server.should_exit = True
 
 

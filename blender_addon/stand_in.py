@@ -25,6 +25,7 @@ def let_light_through(scene: Any, session_uids: frozenset[int]) -> None:
 
 def restore(scene: Any) -> None:
     things = {entry.object for entry in scene.panfusion.stand_ins if entry.object}
+    things.update(scene.objects)  # a wall that was duplicated since is a stand-in too
     scene.panfusion.stand_ins.clear()
     still_needed = {entry.object for other in bpy.data.scenes for entry in other.panfusion.stand_ins}
     for thing in things - still_needed:

@@ -88,6 +88,7 @@ def main() -> None:
     build_props()
     scene = bpy.context.scene
     scene.render.engine, scene.cycles.samples = "CYCLES", 24
+    scene.cycles.use_denoising = sys.modules["_cycles"].with_openimagedenoise  # Debian's Blender has no denoiser
     scene.render.resolution_x, scene.render.resolution_y = 800, 450
     scene.render.filepath = "//room.png"
 

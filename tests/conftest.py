@@ -3,7 +3,6 @@ import os
 import sys
 
 import pytest
-import standin
 from support import Server
 
 
@@ -20,6 +19,8 @@ def home(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def standins(tmp_path_factory):
+    import standin
+
     folder = tmp_path_factory.mktemp("standin")
     standin.write(folder)
     return folder

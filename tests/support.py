@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -15,7 +16,7 @@ import OpenEXR
 from panfusion import sphere
 
 ROOT = Path(__file__).resolve().parent.parent
-COMMAND = [sys.executable, "-m", "panfusion_backend"]
+COMMAND = [shutil.which("panfusion", path=Path(sys.executable).parent) or "panfusion"]
 
 
 def relative_error(got, want):

@@ -50,7 +50,8 @@ def read_room(depsgraph: Any, viewpoint: Any, chosen: list[Any] | None = None, *
     eye = np.array([0, 0, _standing_height(caster) if stand else 0])
     if chosen is not None:
         distances, _ = caster.panorama(eye, MAP_HEIGHT)
-        if np.isfinite(distances).mean() < 0.25:
+        beside = (mesh.vertices.min(0) > eye)[:2].any() or (mesh.vertices.max(0) < eye).any()
+        if beside or not np.isfinite(distances).any():
             raise Problem("The viewpoint is outside the chosen room. Move it inside")
         return _room(distances, mesh.owners)
 

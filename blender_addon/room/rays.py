@@ -17,9 +17,14 @@ def directions(height: int) -> np.ndarray:
     return np.stack([np.sin(polar) * np.cos(azimuth), np.sin(polar) * np.sin(azimuth), np.cos(polar)], -1)
 
 
+def _rows(array: np.ndarray) -> list[tuple[Any, ...]]:
+    """Several times faster than `tolist()`, whose million small lists keep the garbage collector busy."""
+    return list(zip(*array.T.tolist(), strict=True))
+
+
 class Caster:
     def __init__(self, vertices: np.ndarray, triangles: np.ndarray) -> None:
-        self._tree = BVHTree.FromPolygons(vertices.tolist(), triangles.tolist(), all_triangles=True)
+        self._tree = BVHTree.FromPolygons(_rows(vertices), _rows(triangles), all_triangles=True)
 
     def through(self, origin: np.ndarray, direction: np.ndarray) -> Iterator[tuple[float, Any, int]]:
         """The distance, normal and triangle of every surface along a ray, nearest first."""
@@ -34,6 +39,6 @@ class Caster:
     def panorama(self, origin: np.ndarray, height: int) -> tuple[np.ndarray, np.ndarray]:
         """The distance to the first surface at every pixel, infinite where there is none, and its horizontal part."""
         rays, start, cast = directions(height), Vector(origin), self._tree.ray_cast
-        hits = np.array([cast(start, ray)[3] for ray in rays.reshape(-1, 3).tolist()], np.float32)
+        hits = np.array([cast(start, ray)[3] for ray in _rows(rays.reshape(-1, 3))], np.float32)
         distances = np.where(np.isnan(hits), np.inf, hits).reshape(rays.shape[:2])
         return distances, distances * np.hypot(rays[..., 0], rays[..., 1])

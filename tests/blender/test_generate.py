@@ -71,7 +71,7 @@ def test_the_world_shows_each_pixel_in_the_direction_that_the_room_was_read_in(a
 
 def test_a_closed_room_is_lit_until_it_is_restored(scene):
     walls = sets.slabs()
-    walls[0].visible_glossy = False
+    walls[0].visible_volume_scatter = False
     bpy.ops.mesh.primitive_uv_sphere_add(radius=0.5, location=(1.5, 0, 1.5))
     ball = bpy.context.object
     sets.camera((0, 0, 1.5))
@@ -84,7 +84,7 @@ def test_a_closed_room_is_lit_until_it_is_restored(scene):
     generated = scene.world
     bpy.ops.panfusion.restore()
     assert scene.world is None
-    assert [wall.visible_glossy for wall in walls] == [False] + [True] * 5
+    assert [wall.visible_volume_scatter for wall in walls] == [False] + [True] * 5
     scene.world = generated
     assert sets.render().max() < 1e-3
 

@@ -96,6 +96,36 @@ def test_modifiers_and_mirrored_scale_are_applied(read):
     assert np.median(TRUTH - read([room]).distances) > 0.1
 
 
+def test_the_room_is_what_renders_not_what_the_viewport_shows(read, scene):
+    walls = sets.slabs()
+    walls[-1].hide_set(True)
+    walls[0].hide_viewport = True
+    blockout = bpy.data.collections.new("Blockout")
+    scene.collection.children.link(blockout)
+    blockout.hide_render = True
+    blockout.objects.link(partition := sets.block((1, -3, 0), (1.1, 2, sets.HEIGHT)))
+    scene.collection.objects.unlink(partition)
+    assert_is(room := read())
+    assert room.objects == uids(walls)
+
+
+def test_a_box_of_fog_is_no_room(read):
+    fog = bpy.data.materials.new("Fog")
+    fog.use_nodes = True
+    tree = fog.node_tree
+    tree.links.clear()
+    tree.links.new(tree.nodes.new("ShaderNodeVolumeScatter").outputs[0], tree.get_output_node("ALL").inputs[1])
+    sets.block((-9, -9, -1), (9, 9, 9)).data.materials.append(fog)
+    assert read() is None
+
+
+def test_a_wall_extruded_from_a_curve(read):
+    bpy.ops.curve.primitive_bezier_circle_add(radius=4, location=(0, 0, 1.5))
+    bpy.context.object.data.extrude = 1.5
+    for chosen in (None, [bpy.context.object]):
+        np.testing.assert_allclose(read(chosen).distances[128], 4, rtol=0.01)
+
+
 def test_unit_scale_gives_metres(read, scene):
     scene.unit_settings.scale_length = 0.01
     sets.shell().scale = (100, 100, 100)
@@ -159,7 +189,7 @@ def test_a_wood_is_no_room_but_two_walls_of_a_corner_are(read):
 def test_a_viewpoint_outside_the_chosen_room_or_in_a_wall_is_named(read, addon):
     walls = sets.slabs()
     with pytest.raises(addon("link").Problem, match="outside"):
-        read(walls, at=(20, 0, 1.5))
+        read(walls, at=(3.5, 0, 1.5))
     for chosen in (walls, None):
         with pytest.raises(addon("link").Problem, match="inside a wall"):
             read(chosen, at=(3.1, 0, 1.5))

@@ -75,9 +75,10 @@ def test_a_backend_ends_with_its_parent_and_takes_its_record_away():
     parent = subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE)
     with Server("--parent", str(parent.pid)) as server:
         assert server.http.get("status").status_code == 200
-        parent.communicate(b"\n")
+        parent.kill()
         assert server.process.wait(60) == 0
         assert not server.record.exists()
+    parent.communicate()
 
 
 def test_the_queue_and_the_kept_results_are_bounded(tmp_path):
