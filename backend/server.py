@@ -3,13 +3,13 @@
 import json
 import os
 import secrets
+import shutil
 import signal
 import socket
 import sys
-import tempfile
 import threading
 import time
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -34,6 +34,12 @@ def _write_private(path: Path, text: str) -> None:
         partial.write_text(text, "utf-8")
 
 
+def _forget(record: Path) -> None:
+    """Remove a backend's record, and the folder of results beside it."""
+    shutil.rmtree(record.with_suffix(""), ignore_errors=True)
+    record.unlink(missing_ok=True)
+
+
 def _end_with(parent: int, server: uvicorn.Server) -> None:
     with suppress(psutil.NoSuchProcess):
         process = psutil.Process(parent)
@@ -48,21 +54,23 @@ def serve(runner: Runner, port: int, parent: int | None = None) -> None:
     except OSError as error:
         raise PanFusionError(f"cannot listen on port {port}: {os.strerror(error.errno or 0)}") from error
     port, token = listener.getsockname()[1], os.environ.get("PANFUSION_TOKEN", "").strip() or secrets.token_urlsafe(24)
+    for other in (home() / "backends").glob("*.json"):  # a backend that was killed could not clean up
+        with suppress(OSError, ValueError, KeyError):
+            if not psutil.pid_exists(json.loads(other.read_text("utf-8"))["pid"]):
+                _forget(other)
     record = home() / "backends" / f"{port}.json"
     # uvicorn raises the signal again after it has stopped. As an exception, it lets the clean-up below run.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    with (
-        listener,
-        tempfile.TemporaryDirectory(prefix="panfusion-") as folder,
-        closing(Jobs(runner, Path(folder))) as jobs,
-    ):
-        server = uvicorn.Server(uvicorn.Config(create_app(jobs, token), log_level="warning"))
-        if parent is not None:
-            threading.Thread(target=_end_with, args=(parent, server), daemon=True).start()
-        try:
-            _write_private(home() / "python", sys.executable)
-            _write_private(record, json.dumps({"port": port, "token": token}))
-            print(f"Serving {runner.name} at http://127.0.0.1:{port}. The token is in {record}", flush=True)
-            server.run([listener])
-        finally:
-            record.unlink(missing_ok=True)
+    jobs = Jobs(runner, record.with_suffix(""))
+    server = uvicorn.Server(uvicorn.Config(create_app(jobs, token), log_level="warning"))
+    if parent is not None:
+        threading.Thread(target=_end_with, args=(parent, server), daemon=True).start()
+    try:
+        _write_private(home() / "python", sys.executable)
+        _write_private(record, json.dumps({"port": port, "token": token, "pid": os.getpid()}))
+        jobs.folder.mkdir(mode=0o700, exist_ok=True)
+        print(f"Serving {runner.name} at http://127.0.0.1:{port}. The token is in {record}", flush=True)
+        server.run([listener])
+    finally:
+        jobs.close()
+        _forget(record)

@@ -44,8 +44,12 @@ def muted(descriptor: int) -> Iterator[None]:
 
 
 def encode_exr(radiance: np.ndarray, attributes: dict[str, str]) -> bytes:
-    """(H, 2H, 3) linear Rec.709 light as an EXR of 32-bit floats, since a sun can be brighter than a half float."""
-    header = {"compression": OpenEXR.ZIP_COMPRESSION, "type": OpenEXR.scanlineimage, "chromaticities": _REC709}
+    """(H, 2H, 3) linear Rec.709 light as an EXR.
+
+    A sun can be brighter than a half float. PXR24 keeps a full float's range, at a quarter of ZIP's size.
+    """
+    OpenEXR.set_global_thread_count(os.cpu_count() or 1)
+    header = {"compression": OpenEXR.PXR24_COMPRESSION, "type": OpenEXR.scanlineimage, "chromaticities": _REC709}
     stream = io.BytesIO()
     OpenEXR.File(header | attributes, {"RGB": np.ascontiguousarray(radiance, np.float32)}).write(stream)
     return stream.getvalue()

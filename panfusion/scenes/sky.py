@@ -70,4 +70,6 @@ def paint_sky(rng: np.random.Generator, subject: Subject, height: int) -> Sky:
     if sunny and sunlight.any():
         disc = np.exp(-((angle / (0.035 if subject.time == "night" else 0.06)) ** 2))
         pixels += disc * (sunlight / sunlight.max() + 0.3) * 5
+        if not subject.indoors:  # a small model overlooks a bare disc, and learns where to put one from its glare
+            pixels += np.exp(-angle / 0.26) * sunlight / sunlight.max() * (0.3 if subject.time == "night" else 1.0)
     return Sky(pixels, Light("SUN", sunlight * sunny, direction=-sun, size=0.03), haze, visibility)

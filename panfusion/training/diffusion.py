@@ -72,8 +72,9 @@ class Batches:
             prompts.append("" if rng.random() < DROPPED_PROMPTS else str(rng.choice(self.data.captions[pick])))
         with torch.no_grad():
             text = embed(self.pipe.tokenizer, self.pipe.text_encoder, prompts)
-        # One timestep from each stretch of the schedule, which steadies the gradient.
-        spread = (rng.permutation(size) + rng.random(size)) / size * self.pipe.scheduler.config.num_train_timesteps
+        # Evenly spaced timesteps steady the gradient. They are drawn in to the middle, where shapes are decided.
+        even = (rng.permutation(size) + rng.random(size)) / size
+        spread = (even + np.sin(2 * np.pi * even) / (4 * np.pi)) * self.pipe.scheduler.config.num_train_timesteps
         tensors = torch.stack(images), torch.stack(latents), torch.stack(layouts), text, torch.from_numpy(spread).long()
         return Batch(*(tensor.to(self.pipe.unet.device) for tensor in tensors))
 
@@ -99,6 +100,14 @@ def _residuals(denoiser: Denoiser, noisy: Tensor, batch: Batch) -> Residuals:
     return skips, middle
 
 
+def _pano_loss(output: Tensor, target: Tensor, images: Tensor) -> Tensor:
+    """Squared error that counts suns and lamps up to four times: they are a few pixels, but most of the light."""
+    rows, columns = target.shape[-2:]
+    lights = F.adaptive_max_pool2d((images.mean(1, keepdim=True) > 0.9).float(), (rows, columns))
+    weights = 1 + lights * (40 / lights.sum((2, 3), keepdim=True).clamp(min=1)).clamp(max=3)
+    return ((output.float() - target).square() * weights).mean()
+
+
 def train_base(batches: Batches, budget: Budget, checkpoint: Path) -> list[float]:
     """Train the UNet from nothing, on panoramas and on single views, together with the ControlNet."""
     pipe = batches.pipe
@@ -109,7 +118,7 @@ def train_base(batches: Batches, budget: Budget, checkpoint: Path) -> list[float
         batch = batches.draw(rng, budget.batch)
         noisy, target = _noised(pipe.scheduler, batch.latents, torch.randn_like(batch.latents), batch.timesteps)
         output = denoiser.pano_alone(noisy, batch.timesteps, batch.text, _residuals(denoiser, noisy, batch))
-        total = F.mse_loss(output.float(), target)
+        total = _pano_loss(output, target, batch.images)
         if rng.random() < 0.25:
             views = batches.views(batch.images, sphere.random_cameras(rng, budget.batch))
             noisy, target = _noised(pipe.scheduler, views, torch.randn_like(views), batch.timesteps)
@@ -132,6 +141,6 @@ def train_adapter(batches: Batches, budget: Budget, checkpoint: Path) -> list[fl
         pano, pano_target = _noised(pipe.scheduler, batch.latents, noise, batch.timesteps)
         views, view_target = _noised(pipe.scheduler, views, rig.sample(noise, views.shape[-1]), batch.timesteps)
         pano, views = denoiser(pano, views, rig, batch.timesteps, batch.text, _residuals(denoiser, pano, batch))
-        return F.mse_loss(pano.float(), pano_target) + F.mse_loss(views.float(), view_target)
+        return _pano_loss(pano, pano_target, batch.images) + F.mse_loss(views.float(), view_target)
 
     return fit(pipe.adapter.requires_grad_(), loss, budget, checkpoint)

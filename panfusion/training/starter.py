@@ -35,8 +35,8 @@ RECIPES = {
         vocabulary=18_000,
         text=Budget(3000, 48, 5e-3),
         autoencoder=Budget(5400, 8, 2e-3),
-        base=Budget(8000, 32, 2e-3),
-        adapter=Budget(1200, 4, 5e-4),
+        base=Budget(9000, 32, 2e-3),
+        adapter=Budget(1000, 4, 5e-4),
     ),
     # Every stage for a moment, to check an installation before hours are spent on it.
     "smoke": Recipe(4, 300, Budget(3, 4, 1e-3), Budget(3, 2, 1e-3), Budget(3, 2, 1e-3), Budget(2, 1, 1e-3)),

@@ -67,6 +67,7 @@ def test_a_backend_is_started_when_none_runs_and_again_after_it_dies(addon, scen
     (second,) = local._children
     local.stop()
     assert not psutil.pid_exists(second.pid)
+    assert list((tmp_path / "backends").iterdir()) == []
 
 
 def test_a_backend_that_cannot_start_gives_its_last_words(addon, monkeypatch, tmp_path):
