@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from diffusers import AutoencoderTiny, ControlNetModel, DDIMScheduler, UNet2DConditionModel
+from diffusers import AutoencoderTiny, ControlNetModel, DDIMScheduler, DPMSolverMultistepScheduler, UNet2DConditionModel
 
 from ..model.adapter import PanFusionAdapter
 from ..pipeline import PanFusionPipeline
@@ -104,6 +104,8 @@ def train_starter(recipe: Recipe, work: Path, output: Path, device: torch.device
     batches = Batches(pipe, data)
     train_base(batches, recipe.base, work / "base.pt")
     train_adapter(batches, recipe.adapter, work / "adapter.pt")
+    # Fresh noise at every step lets a small model mend its own mistakes: windows come out straighter than with DDIM.
+    pipe.scheduler = DPMSolverMultistepScheduler.from_config(pipe.scheduler.config, algorithm_type="sde-dpmsolver++")
     for model in pipe.components.values():
         if isinstance(model, torch.nn.Module):  # stored in half the bytes; it never runs in fp16
             model.half().to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
