@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from outline import ceiling_offsets, outline_contrast
 from PIL import Image, ImageDraw, ImageFont
 from torch import nn
 from tqdm import tqdm
@@ -83,19 +84,18 @@ def measure_prompts(draw: Callable[..., np.ndarray], data: Path) -> None:
 
 
 def measure_layouts(draw: Callable[..., np.ndarray], count: int = 20) -> None:
-    """Compares what is painted blue with where each of several unseen rooms has its walls."""
-    painted, walls = [], []
+    """Compares the edges in pictures of unseen rooms with the outline of each of those rooms."""
+    pictures, walls = [], []
     for seed in tqdm(range(count), "layouts"):
         plan = random_plan(np.random.default_rng([seed, 99]), 1, glazed=0)
         layout = distance_map(plan, HEIGHT, ceiling=True, holes=False)
         heights = layout * sphere.directions(HEIGHT)[..., 2] + plan.eye
         walls.append((heights > 0.01) & (heights < plan.height - 0.01))
-        picture = draw("an empty hall with blue walls", seed, layout=layout).astype(int)
-        painted.append(picture[..., 2] > 1.3 * picture[..., 0])
-    overlap = np.array([[(one & wall).sum() / (one | wall).sum() for wall in walls] for one in painted])
-    own, others = overlap.diagonal().mean(), overlap[~np.eye(count, dtype=bool)].mean()
-    best = (overlap.argmax(1) == np.arange(count)).sum()
-    print(f"layout   own room fits best in {best}/{count}; overlap {own:.2f} with it and {others:.2f} with the others")
+        pictures.append(draw("a living room with blue walls", seed, layout=layout))
+    fits = np.array([[outline_contrast(picture, wall) for wall in walls] for picture in pictures])
+    best = (fits.argmax(1) == np.arange(count)).sum()
+    near = np.mean([ceiling_offsets(*pair) <= 2 for pair in zip(pictures, walls, strict=True)])
+    print(f"layout   own room fits best in {best}/{count}; the ceiling line is within 2 rows in {near:.0%} of columns")
 
 
 def contact_sheet(draw: Callable[..., np.ndarray], path: Path) -> None:

@@ -32,6 +32,20 @@ def test_a_sun_outshines_the_sky_and_a_moon_leaves_the_night_dark():
     assert night.max() < day.max() / 20
 
 
+def test_the_glare_of_a_sun_gets_a_small_core_and_two_windows_do_not():
+    image = np.full((128, 256, 3), 150, np.uint8)
+    image[30:46, 100:116] = 255
+    assert expand(image)[35:41, 105:111].sum() > 0.6 * expand(image)[30:46, 100:116].sum()
+    image[30:46, 200:216] = 255
+    assert expand(image)[35:41, 105:111].sum() < 0.3 * expand(image)[30:46, 100:116].sum()
+
+
+def test_a_paler_cloud_in_an_overcast_sky_is_no_sun():
+    image = np.full((128, 256, 3), 220, np.uint8)
+    image[30:46, 100:116] = 247
+    assert expand(image).max() < 1
+
+
 def test_real_hdris_are_lit_better_than_by_the_clipped_picture():
     truths = [exposed(path) for path in blender_hdris()]
     clipped = np.mean([lighting_error(truth, lambda image: to_linear(image / 255)) for truth in truths])

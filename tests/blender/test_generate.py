@@ -9,8 +9,10 @@ import numpy as np
 import pytest
 import sets
 
+from benchmarks.outline import outline_contrast
 from panfusion import sphere
-from panfusion.color import LUMA
+from panfusion.color import LUMA, to_srgb8
+from panfusion.files import encode_exr
 
 pytestmark = pytest.mark.usefixtures("server", "scene")
 
@@ -37,27 +39,20 @@ def test_each_wall_of_the_hdri_lies_in_the_direction_of_its_real_wall(scene):
 
     generate("an empty hall with blue walls", viewpoint="CAMERA")
     room.hide_render = True
-    world = sets.render(256, 128, 4)
-    painted = world[..., 2] > 1.8 * world[..., 0]
+    world = to_srgb8(sets.render(256, 128, 4))
 
-    def overlap(mask):
-        return (mask & painted).sum() / (mask | painted).sum()
-
-    others = [np.roll(mask, shift, 1) for mask in (real, real[:, ::-1]) for shift in range(0, 256, 8)][1:]
-    assert overlap(real) > 0.75
-    assert overlap(real) > max(map(overlap, others))
-    # Wall by wall, the painted band is as high as the real one: near walls are tall, and far ones low.
-    for (x0, y0), (x1, y1) in zip(sets.ELL, sets.ELL[1:] + sets.ELL[:1], strict=True):
-        azimuth = np.arctan2(y0 + y1, x0 + x1) - (eye.rotation_euler.z + np.pi / 2)
-        columns = (round(128 - azimuth * 128 / np.pi) + np.arange(-3, 4)) % 256
-        for pick in (np.min, np.max):
-            edges = [np.median([pick(np.flatnonzero(mask[:, c])) for c in columns]) for mask in (real, painted)]
-            assert abs(edges[0] - edges[1]) <= 4
+    turned_or_mirrored = [np.roll(mask, shift, 1) for mask in (real, real[:, ::-1]) for shift in range(0, 256, 8)]
+    assert np.argmax([outline_contrast(world, mask) for mask in turned_or_mirrored]) == 0
+    # Wall by wall, the painted one reaches as high as the real one: near walls are tall, and far ones low.
+    edges, tops = np.abs(np.diff(world.astype(int), axis=0)).sum(-1), real.argmax(0) - 1
+    for start, end in zip(sets.ELL, sets.ELL[1:] + sets.ELL[:1], strict=True):
+        x, y = np.linspace(start, end, 20).T
+        azimuths = np.arctan2(y, x) - (eye.rotation_euler.z + np.pi / 2)
+        columns = np.floor(128 - azimuths * 128 / np.pi).astype(int) % 256
+        assert abs(max(range(-12, 3), key=lambda rows: edges[tops[columns] + rows, columns].mean())) <= 2
 
 
 def test_the_world_shows_each_pixel_in_the_direction_that_the_room_was_read_in(addon, scene):
-    from panfusion.files import encode_exr
-
     addon("world").install(scene, encode_exr(sphere.directions(64) + 1, {}), "directions", 0)
     looks = {
         (1, 0, 0): (np.pi / 2, 0, -np.pi / 2),

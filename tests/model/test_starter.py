@@ -5,6 +5,7 @@ import pytest
 import torch
 from support import box_distances
 
+from benchmarks.outline import ceiling_offsets, outline_contrast
 from panfusion import STARTER, sphere
 
 
@@ -52,12 +53,8 @@ def test_walls_stand_where_the_layout_puts_them(draw):
     layout = box_distances(128, (-1.2, -1.5, -1.6), (5, 3, 1.2))
     heights = layout * sphere.directions(128)[..., 2]
     walls, picture = (heights > -1.59) & (heights < 1.19), draw("an empty hall with blue walls", layout=layout)
-    painted = picture[..., 2] > 1.3 * picture[..., 0]
-    overlaps = [
-        (np.roll(walls, n, 1) & painted).sum() / (np.roll(walls, n, 1) | painted).sum() for n in range(0, 256, 8)
-    ]
-    assert np.argmax(overlaps) == 0
-    assert overlaps[0] > 0.75
+    assert np.argmax([outline_contrast(picture, np.roll(walls, n, 1)) for n in range(0, 256, 8)]) == 0
+    assert np.mean(ceiling_offsets(picture, walls) <= 2) > 0.75
 
 
 def test_seeds_differ_and_the_wrap_has_no_seam(draw):
