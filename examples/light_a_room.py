@@ -16,7 +16,7 @@ from typing import Any
 import bpy
 
 ROOT = Path(__file__).resolve().parent.parent
-OUTLINE = [(-2.5, -2), (4, -2), (4, 1), (1, 1), (1, 4), (-2.5, 4)]
+OUTLINE: list[tuple[float, float]] = [(-2.5, -2), (4, -2), (4, 1), (1, 1), (1, 4), (-2.5, 4)]
 WINDOWED = (0, 1, 4)  # walls, counted along the outline
 HEIGHT = 2.8
 
@@ -41,7 +41,7 @@ def paint(thing: Any, grey: float, metallic: float = 0, roughness: float = 0.5) 
 
 
 def build_room() -> None:
-    faces = [[(x, y, z) for x, y in OUTLINE] for z in (0, HEIGHT)]
+    faces = [[(x, y, z) for x, y in OUTLINE] for z in (0.0, HEIGHT)]
     for index, ((x0, y0), (x1, y1)) in enumerate(zip(OUTLINE, OUTLINE[1:] + OUTLINE[:1], strict=True)):
         panes = [(0.0, 1.0, 0.0, HEIGHT)]
         if index in WINDOWED:
