@@ -188,7 +188,9 @@ class PanFusionPipeline(DiffusionPipeline):
         if steps < 1:
             raise PanFusionError(f"num_inference_steps must be at least 1, not {steps}")
         if layout is not None and self.controlnet is None:
-            raise PanFusionError("this model has no layout ControlNet, so it cannot follow a layout")
+            raise PanFusionError(
+                "this model has no layout ControlNet, so give no layout (in Blender, set Room to None)"
+            )
         device, dtype, guided = self.unet.device, self.unet.dtype, guidance > 1
         views = views and self.adapter is not None
 
