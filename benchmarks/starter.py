@@ -15,13 +15,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from outline import ceiling_offsets, outline_contrast
+from outline import ceiling_offsets, outline_contrast, wall_mask
+from panfusion_backend.runner import Runner
 from PIL import Image, ImageDraw, ImageFont
 from torch import nn
 from tqdm import tqdm
 
-from panfusion import STARTER, PanFusionPipeline, sphere
-from panfusion.hardware import choose_device, choose_dtype
 from panfusion.scenes.dataset import HEIGHT, build_dataset, picture_path, subject_of
 from panfusion.scenes.plan import distance_map, random_plan
 from panfusion.training.starter import RECIPES
@@ -89,8 +88,7 @@ def measure_layouts(draw: Callable[..., np.ndarray], count: int = 20) -> None:
     for seed in tqdm(range(count), "layouts"):
         plan = random_plan(np.random.default_rng([seed, 99]), 1, glazed=0)
         layout = distance_map(plan, HEIGHT, ceiling=True, holes=False)
-        heights = layout * sphere.directions(HEIGHT)[..., 2] + plan.eye
-        walls.append((heights > 0.01) & (heights < plan.height - 0.01))
+        walls.append(wall_mask(layout, -plan.eye, plan.height - plan.eye))
         pictures.append(draw("a living room with blue walls", seed, layout=layout))
     fits = np.array([[outline_contrast(picture, wall) for wall in walls] for picture in pictures])
     best = (fits.argmax(1) == np.arange(count)).sum()
@@ -110,12 +108,11 @@ def contact_sheet(draw: Callable[..., np.ndarray], path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", type=Path, default=STARTER)
+    parser.add_argument("--model", default="starter")
     parser.add_argument("--data", type=Path, default=Path("runs/starter/data"))
     parser.add_argument("--sheet", type=Path, help="draw the contact sheet to this file, and measure nothing")
-    args, device = parser.parse_args(), choose_device()
-    pipe = PanFusionPipeline.from_pretrained(args.model, dtype={"default": choose_dtype(device), "vae": torch.float32})
-    pipe.to(device).set_progress_bar_config(disable=True)
+    args = parser.parse_args()
+    pipe = Runner(args.model).pipeline
 
     def draw(prompt: str, seed: int, **options: Any) -> np.ndarray:
         return np.asarray(pipe(prompt, generator=torch.Generator().manual_seed(seed), **options).images[0])

@@ -39,9 +39,9 @@ def _blur(plane: np.ndarray, sigma: float) -> np.ndarray:
     return plane
 
 
-def _focus(weights: np.ndarray) -> np.ndarray:
+def _focus(weights: np.ndarray, rays: np.ndarray) -> np.ndarray:
     """Move most of the weight to the middle, if it lies within some 15° of there, and the middle is itself bright."""
-    rays, areas = sphere.directions(_ROWS), sphere.solid_angles(_ROWS)
+    areas = sphere.solid_angles(_ROWS)
     total = (weights * areas).sum()
     middle = np.tensordot(weights * areas, rays, 2) / max(total, 1e-30)
     if (compactness := float(np.linalg.norm(middle))) < 0.95:
@@ -65,11 +65,12 @@ def expand(image: np.ndarray) -> np.ndarray:
     clipped = np.clip((luminance - knee) / (1 - knee), 0, 1) ** 4
 
     depth = _blur(_scaled(clipped, _ROWS, Image.Resampling.BOX), 2)
-    above = np.clip(sphere.directions(_ROWS)[:, :1, 2] * 12 + 0.7, GROUND, 1)
+    rays = sphere.directions(_ROWS)
+    above = np.clip(rays[..., 2] * 12 + 0.7, GROUND, 1)
     areas = sphere.solid_angles(height)
-    weights = clipped * _scaled(_focus(depth**FOCUS * above), height, Image.Resampling.BILINEAR)
+    weights = clipped * _scaled(_focus(depth**FOCUS * above, rays), height, Image.Resampling.BILINEAR)
     if (total := (weights * areas).sum()) == 0:
         return linear
-    lit = (clipped * _scaled(above.repeat(2 * _ROWS, 1), height, Image.Resampling.BILINEAR) * areas).sum()
+    lit = (clipped * _scaled(above, height, Image.Resampling.BILINEAR) * areas).sum()
     energy = ENERGY * (luminance * areas).sum() * -np.expm1(-lit / FULL_AREA)
     return linear * (1 + weights * np.float32(energy / total))[..., None]

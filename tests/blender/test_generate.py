@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import sets
 
-from benchmarks.outline import outline_contrast
+from benchmarks.outline import outline_contrast, row_steps
 from panfusion import sphere
 from panfusion.color import LUMA, to_srgb8
 from panfusion.files import encode_exr
@@ -44,7 +44,7 @@ def test_each_wall_of_the_hdri_lies_in_the_direction_of_its_real_wall(scene):
     turned_or_mirrored = [np.roll(mask, shift, 1) for mask in (real, real[:, ::-1]) for shift in range(0, 256, 8)]
     assert np.argmax([outline_contrast(world, mask) for mask in turned_or_mirrored]) == 0
     # Wall by wall, the painted one reaches as high as the real one: near walls are tall, and far ones low.
-    edges, tops = np.abs(np.diff(world.astype(int), axis=0)).sum(-1), real.argmax(0) - 1
+    edges, tops = row_steps(world), real.argmax(0) - 1
     for start, end in zip(sets.ELL, sets.ELL[1:] + sets.ELL[:1], strict=True):
         x, y = np.linspace(start, end, 20).T
         azimuths = np.arctan2(y, x) - (eye.rotation_euler.z + np.pi / 2)

@@ -1,12 +1,12 @@
-"""The bundled model, judged by its pixels. No prompt here has the form of a training caption."""
+"""The bundled model, judged by its pixels."""
 
 import numpy as np
 import pytest
 import torch
 from support import box_distances
 
-from benchmarks.outline import ceiling_offsets, outline_contrast
-from panfusion import STARTER, sphere
+from benchmarks.outline import ceiling_offsets, outline_contrast, wall_mask
+from panfusion import STARTER
 
 
 @pytest.fixture
@@ -51,8 +51,7 @@ def test_the_weather_and_a_roof_take_the_blue_from_the_sky(draw):
 
 def test_walls_stand_where_the_layout_puts_them(draw):
     layout = box_distances(128, (-1.2, -1.5, -1.6), (5, 3, 1.2))
-    heights = layout * sphere.directions(128)[..., 2]
-    walls, picture = (heights > -1.59) & (heights < 1.19), draw("an empty hall with blue walls", layout=layout)
+    walls, picture = wall_mask(layout, -1.6, 1.2), draw("an empty hall with blue walls", layout=layout)
     assert np.argmax([outline_contrast(picture, np.roll(walls, n, 1)) for n in range(0, 256, 8)]) == 0
     assert np.mean(ceiling_offsets(picture, walls) <= 2) > 0.75
 
