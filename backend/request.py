@@ -1,40 +1,105 @@
-"""The one description of a job, which the command and the service both build."""
+"""The one description of a job, which the command, the service and batches all build."""
 
 import secrets
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+from panfusion.errors import PanFusionError
 
 MAX_PROMPT = 2000  # characters
-MAX_LAYOUT_BYTES = 600 * 2**20
+FILES = ("layout", "image", "mask", "photo")
+
+Names = Mapping[str, str]  # what to call each of the files in a message
+
+
+def _file(description: str) -> Any:
+    return Field(None, repr=False, description=f"{description}, in base64")
 
 
 class Request(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, val_json_bytes="base64")
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, val_json_bytes="base64", ser_json_bytes="base64"
+    )
 
-    prompt: Annotated[str, Field(max_length=MAX_PROMPT)]
+    task: Literal["generate", "enhance"] = Field("generate", description="enhance makes an HDRI of `image`")
+    prompt: Annotated[str, Field(max_length=MAX_PROMPT)] = ""
     negative_prompt: Annotated[str, Field(max_length=MAX_PROMPT)] = ""
     seed: int = Field(default_factory=lambda: secrets.randbelow(2**31), ge=0, lt=2**63, description="Random if absent")
-    size: int = Field(1024, ge=64, le=8192, multiple_of=2, description="The result's width in pixels")
+    model: str | None = Field(None, max_length=200, description="A name from /v1/models; the default if absent")
+    download: bool = Field(True, description="False fails rather than download a model")
+    quality: Literal["draft", "default"] = "default"
     steps: int | None = Field(None, ge=1, le=500, description="The model's own if absent")
     guidance: float | None = Field(None, ge=1, le=30, description="The model's own if absent")
     views: bool = Field(True, description="False runs the panorama branch alone")
-    layout: bytes | None = Field(None, repr=False, description="An EXR, .npy or 16-bit PNG distance map, in base64")
+    layout: bytes | None = _file("An EXR, .npy or 16-bit PNG distance map")
+    layout_strength: float | None = Field(None, ge=0, le=2, description="The model's own if absent")
+    image: bytes | None = _file("A panorama to vary, repaint or enhance")
+    mask: bytes | None = _file("A 2:1 picture that is white where to repaint `image`")
+    photo: bytes | None = _file("An ordinary photograph to grow the panorama from")
+    fov: float | None = Field(None, ge=5, le=150, description="Degrees across the photograph's width")
+    yaw: float = Field(0.0, ge=-360, le=360, description="Degrees from the middle column to the photograph, rightwards")
+    pitch: float = Field(0.0, ge=-90, le=90, description="Degrees from the horizon to the photograph, upwards")
+    strength: float | None = Field(None, gt=0, le=1, description="How far to depart from `image` or `photo`")
+    size: int | None = Field(None, ge=64, le=16384, multiple_of=2, description="The result's width in pixels")
+    upscaler: Literal["auto", "neural", "plain"] = "auto"
+    detail: float = Field(0.0, ge=0, le=0.6, description="The strength of a tiled diffusion pass that adds detail")
+    repair: bool = Field(True, description="False leaves a seam and pinched poles as they are")
+    format: Literal["exr", "hdr", "png", "jpg"] = "exr"
 
     @field_validator("prompt", "negative_prompt")
     @classmethod
     def _tidy(cls, text: str) -> str:
         return " ".join(text.replace("\ufeff", " ").replace("\0", " ").split())
 
-    @field_validator("prompt")
-    @classmethod
-    def _not_empty(cls, text: str) -> str:
-        if not text:
-            raise ValueError("it is empty; describe the place, such as 'a sunlit loft'")
-        return text
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        image, photo, enhancing = self.image is not None, self.photo is not None, self.task == "enhance"
+        faults = {
+            "prompt: it is empty; describe the place, such as 'a sunlit loft'": not self.prompt
+            and (not enhancing or self.detail),
+            "image: give the panorama": not image and (enhancing or self.mask is not None),
+            "give an image or a photo, not both": image and photo,
+            "fov: a photo and its field of view go together": photo != (self.fov is not None),
+            "yaw and pitch place a photo, and there is none": not photo and (self.yaw or self.pitch),
+            "strength: it needs an image or a photo": self.strength is not None and not (image or photo),
+            "layout_strength: it needs a layout": self.layout_strength is not None and self.layout is None,
+            "enhance takes no layout, mask or strength": enhancing and (self.layout or self.mask or self.strength),
+        }
+        for fault, found in faults.items():
+            if found:
+                raise ValueError(fault)
+        return self
+
+    def check_files(self, names: Names | None = None) -> None:
+        """Refuse files of the wrong kind or size. Pictures are not decoded yet."""
+        for field in FILES:
+            if (data := getattr(self, field)) is None:
+                continue
+            name = (names or {}).get(field, f"the {field}")
+            if field == "layout":
+                from panfusion.formats.layouts import decode_layout
+
+                decode_layout(data, name)
+            else:
+                from panfusion.formats.pictures import check_picture
+
+                check_picture(data, name, panorama=field != "photo")
 
 
 def describe(errors: Iterable[Mapping[str, Any]]) -> str:
     """pydantic's findings as one line."""
-    return "; ".join(f"{error['loc'][-1]}: {error['msg'].removeprefix('Value error, ')}" for error in errors)
+    findings = []
+    for error in errors:
+        field = "".join(f"{place}: " for place in error["loc"][-1:] if place != "body")
+        findings.append(field + error["msg"].removeprefix("Value error, "))
+    return "; ".join(findings)
+
+
+def build(kind: Any, **given: Any) -> Any:
+    """A pydantic model from the values that are not None, or an error of one line."""
+    try:
+        return kind(**{name: value for name, value in given.items() if value is not None})
+    except ValidationError as error:
+        raise PanFusionError(describe(error.errors())) from error

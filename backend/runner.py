@@ -1,99 +1,181 @@
-"""Runs a request: prompt and layout in, EXR out."""
+"""Runs a request, from its prompt and files to the finished HDRI."""
 
 import json
-import re
-from collections.abc import Callable
-from functools import cached_property
-from pathlib import Path
+from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
+import psutil
 
 import panfusion
 from panfusion.errors import PanFusionError
-from panfusion.files import decode_layout, encode_exr
-from panfusion.hdr import expand
-from panfusion.resize import resize
+from panfusion.finish import editing, upscale
+from panfusion.finish.poles import repair_poles
+from panfusion.finish.seam import close_seam
+from panfusion.formats.export import ENCODERS, Header
+from panfusion.formats.layouts import decode_layout
+from panfusion.formats.pictures import Picture, decode_mask, decode_picture
+from panfusion.hdr.lights import main_light
+from panfusion.hdr.recovery import Point, add_points, recover, recover_broad
+from panfusion.models import choice
+from panfusion.models.store import Lora
+from panfusion.monitor import Monitor
+from panfusion.resize import Kernel, resample, resize
+from panfusion.warp import View
 
-from .request import Request
+from . import upscaling
+from .engine import Engine
+from .painter import Painter
+from .request import Names, Request
 
 FORMAT = 1  # of the header
+STRENGTHS = {"variation": 0.6, "repaint": 0.9, "photo": 0.75}
 
-Progress = Callable[[int, int], None]  # steps done, steps in all; it may raise to stop the run
+
+@dataclass(frozen=True)
+class Result:
+    radiance: np.ndarray
+    header: Header
+
+    def encode(self, kind: str) -> bytes:
+        return ENCODERS[kind](self.radiance, self.header)
+
+    def thumbnail(self, width: int) -> bytes:
+        """A JPEG."""
+        step = max(1, self.radiance.shape[1] // (4 * width))
+        return ENCODERS["jpg"](resample(self.radiance[::step, ::step].clip(0, 1.5), width), {})
+
+
+def _check_memory(size: int) -> None:
+    need, free = 2 * 12 * size * size / 2, psutil.virtual_memory().available
+    if need > free:
+        raise PanFusionError(f"a width of {size} needs {need / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB are free")
+
+
+class _Run:
+    """One request on its way. `settings` gathers what was done."""
+
+    def __init__(self, engine: Engine, request: Request, monitor: Monitor, names: Names) -> None:
+        self.engine, self.request, self.monitor = engine, request, monitor
+
+        def read(field: str, decode: Any) -> Any:
+            data = getattr(request, field)
+            return None if data is None else decode(data, names.get(field, f"the {field}"))
+
+        self.layout, self.mask = read("layout", decode_layout), read("mask", decode_mask)
+        self.image: Picture | None = read("image", partial(decode_picture, panorama=True))
+        self.photo: Picture | None = read("photo", decode_picture)
+        self.painter: Painter | None = None
+        self.points: list[Point] = []
+        self.settings: dict[str, Any] = {"task": request.task, "repaired": []}
+        if self.photo is not None and request.fov is not None:
+            self.view = View(request.yaw, request.pitch, request.fov, *self.photo.linear.shape[1::-1])
+            self.settings |= {"fov": request.fov, "yaw": request.yaw, "pitch": request.pitch}
+
+    def _finished(self, linear: np.ndarray, *, is_hdr: bool = False) -> np.ndarray:
+        """A picture with its seam and poles mended, and its range but for the point sources."""
+        repaired = self.settings["repaired"]
+        repaired += ["seam"] * (self.request.repair and close_seam(linear))
+        if not is_hdr:
+            self.monitor.progress("Recovering the light")
+            self.points = recover_broad(linear)  # first, since the poles' blur would dim a lamp overhead
+            if self.request.repair:
+                repaired += (self.painter.repair_poles if self.painter else repair_poles)(linear)
+        return linear
+
+    def _painted(self, painter: Painter, scale: np.float32) -> np.ndarray:
+        start, mask, edit = None, None, None
+        if self.image is not None:
+            start = resize((self.image.linear * scale).clip(0, 1), painter.width).clip(0, 1)
+            mask = None if self.mask is None else resample(self.mask, painter.width, Kernel.BOX) * 4
+            edit = "variation" if mask is None else "repaint"
+        elif self.photo is not None:
+            (start, mask), edit = editing.surround(self.photo.linear.clip(0, 1), self.view, painter.width), "photo"
+        strength = self.request.strength or STRENGTHS.get(edit or "", 1)
+        self.settings |= {"edit": edit, "strength": strength} if edit else {}
+        linear = painter.panorama(self.layout, start, mask, strength)
+        if start is not None and mask is not None:
+            linear = editing.harmonise(linear, start, mask, far=0.6 if edit == "photo" else 0)
+        if self.photo is not None:  # so that the light is judged with the photograph's own lamps in view
+            editing.paste(linear, self.photo.linear.clip(0, 1), self.view)
+        return self._finished(linear)
+
+    def _sized(self, radiance: np.ndarray, size: int) -> np.ndarray:
+        request, methods = self.request, []
+        _check_memory(size)
+        if (sharp := upscaling.sharpened(radiance, size, request.upscaler, self.engine, self.monitor)) is not None:
+            radiance, methods = sharp, [upscaling.UPSCALER]
+        if request.detail and self.painter is not None:
+            width = self.painter.detail_width(size)
+            if radiance.shape[1] > width and self.request.task == "enhance" and sharp is None:
+                raise PanFusionError(f"this model adds detail up to a width of {width}, and the picture is wider")
+            smaller = resize(radiance, min(width, radiance.shape[1]))
+            radiance = upscale.enlarge(smaller, partial(self.painter.add_detail, width=width))
+            methods.append("diffusion")
+        self.monitor.progress("Resizing")
+        methods += ["bicubic"] * (radiance.shape[1] != size)
+        self.settings |= {"size": size, "upscaler": "+".join(methods) or "none", "detail": request.detail}
+        return add_points(resize(radiance, size), self.points)
+
+    def _with_photo(self, radiance: np.ndarray, photo: Picture) -> None:
+        """The photograph at full sharpness. Where it is clipped, the recovered light stays."""
+        above = None if photo.is_hdr else (radiance - 1).clip(0)
+        if above is not None:
+            radiance -= above
+        editing.paste(radiance, photo.linear, self.view)
+        if above is not None:
+            radiance += above * (radiance.max(-1, keepdims=True) > 0.75)
+
+    def radiance(self) -> np.ndarray:
+        request, image = self.request, self.image
+        own = image.linear.shape[1] if image else max(1024, self.painter.width if self.painter else 0)
+        size = request.size or own
+        if request.task == "enhance":
+            assert image is not None
+            return self._sized(self._finished(image.linear, is_hdr=image.is_hdr), size)
+        assert self.painter is not None
+        scale = upscale.exposure(image.linear) if image and image.is_hdr else np.float32(1)
+        radiance = self._sized(self._painted(self.painter, scale), size)
+        if scale != 1:
+            radiance /= scale
+        if self.photo is not None:
+            self._with_photo(radiance, self.photo)
+        elif image is not None and self.mask is not None:
+            kept = resize(image.linear if image.is_hdr else recover(image.linear), size)
+            editing.blend(kept, radiance, self.mask)
+        return radiance
 
 
 class Runner:
-    """Loads its model at the first request, and keeps it."""
+    """Loads a model when a request needs one, and keeps it. `model` is for the requests that name none."""
 
-    def __init__(self, model: str = "starter", device: str = "auto") -> None:
-        is_hub_id = re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", model)
-        if model != "starter" and not is_hub_id and not Path(model, "model_index.json").is_file():
-            raise PanFusionError(f"there is no model folder at {model}; give 'starter', a folder or a hub id")
-        self.model, self.device = model, device
+    def __init__(self, model: str | None = None, device: str = "auto", loras: tuple[Lora, ...] = ()) -> None:
+        self.model, self.engine = model, Engine(device, loras)
 
-    @property
-    def name(self) -> str:
-        """The model's name without its path, since results get passed around."""
-        return Path(self.model).resolve().name if Path(self.model).exists() else self.model
-
-    @cached_property
-    def pipeline(self) -> Any:
-        import diffusers
-        import torch
-        import transformers
-
-        from panfusion.hardware import choose_device, choose_dtype
-
-        for library in (diffusers, transformers):
-            library.logging.set_verbosity_error()
-            library.logging.disable_progress_bar()
-        device = choose_device(self.device)
-        source = panfusion.STARTER if self.model == "starter" else self.model
-        try:
-            pipeline = panfusion.PanFusionPipeline.from_pretrained(
-                source, dtype={"default": choose_dtype(device), "vae": torch.float32}
-            )
-        except (OSError, ValueError) as error:
-            raise PanFusionError(f"cannot load the model {self.model!r}: {error}") from error
-        pipeline.set_progress_bar_config(disable=True)
-        return pipeline.to(device)
-
-    def run(self, request: Request, progress: Progress) -> bytes:
-        layout = None if request.layout is None else decode_layout(request.layout)
-        pipeline = self.pipeline
-        import torch
-
-        settings = {
-            "steps": request.steps or pipeline.config.default_steps,
-            "guidance": request.guidance or pipeline.config.default_guidance,
-            "views": request.views and pipeline.adapter is not None,
-            "size": request.size,
-            "layout": layout is not None,
-            "device": pipeline.device.type,
-            "dtype": str(pipeline.unet.dtype).removeprefix("torch."),
-        }
-        progress(0, settings["steps"])
-        image = pipeline(
-            request.prompt,
-            negative_prompt=request.negative_prompt,
-            layout=layout,
-            num_inference_steps=settings["steps"],
-            guidance_scale=settings["guidance"],
-            views=request.views,
-            generator=torch.Generator().manual_seed(request.seed),
-            callback_on_step_end=lambda pipe, step, *_: progress(step + 1, pipe.num_timesteps),
-        ).images[0]
-        pixels = np.asarray(image)
-        if not pixels.any():
-            raise PanFusionError("the model gave a black picture; try another seed or a lower guidance")
-        header = {
-            "format": str(FORMAT),
-            "version": panfusion.__version__,
-            "prompt": request.prompt,
-            "negative_prompt": request.negative_prompt,
-            "seed": str(request.seed),
-            "model": self.name,
-            "settings": json.dumps(settings),
-        }
-        radiance = resize(expand(pixels), request.size)
-        return encode_exr(radiance, {f"panfusion:{key}": value for key, value in header.items()})
+    def run(self, request: Request, monitor: Monitor | None = None, names: Names | None = None) -> Result:
+        monitor = monitor or Monitor()
+        monitor.may_download = request.download
+        _check_memory(request.size or 0)
+        run = _Run(self.engine, request, monitor, names or {})
+        # An enhanced result of ours keeps its prompt, model and licence.
+        header = dict(run.image.header) if run.image and request.task == "enhance" else {}
+        if request.prompt:
+            name = request.model or self.model
+            self.engine.use(choice.find(name) if name else None, monitor, layout=run.layout is not None)
+            run.painter = Painter(self.engine, request, monitor)
+        radiance = run.radiance()
+        if not np.isfinite(radiance.sum(dtype=np.float64)):
+            raise PanFusionError("the result holds NaN or infinite light")
+        if run.painter is not None and self.engine.installed is not None:
+            run.settings = run.painter.settings | run.settings
+            header |= {
+                "prompt": request.prompt,
+                "negative_prompt": request.negative_prompt,
+                "seed": str(request.seed),
+                "model": self.engine.installed.model.name,
+                "licence": self.engine.pipe.config.licence or "not stated",
+            }
+        light = main_light(radiance)
+        facts = {"settings": json.dumps(run.settings), "light": json.dumps(light and asdict(light))}
+        return Result(radiance, header | {"format": str(FORMAT), "version": panfusion.__version__} | facts)

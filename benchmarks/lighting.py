@@ -1,39 +1,29 @@
-"""The lighting error of HDR recovery, in stops, on a folder of real HDRIs.
+"""The lighting error of HDR recovery, in stops, on real HDRIs.
 
-    python benchmarks/lighting.py [FOLDER]     the default is the eight HDRIs inside bpy
+    python benchmarks/lighting.py                    the eight HDRIs inside bpy
+    python benchmarks/lighting.py FOLDER             a folder of others
+    python benchmarks/lighting.py FOLDER --trained   the training folder: each HDRI by the one network that never saw it
 
 Each HDRI is exposed to a geometric mean of 0.18, clipped to 8-bit sRGB and recovered. The error is the mean of
 |log2(recovered / true)| over the irradiance on surfaces that face 200 evenly spread directions.
 """
 
-import sys
+import argparse
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import OpenEXR
 
-from panfusion import sphere
-from panfusion.color import LUMA, to_linear, to_srgb8
-from panfusion.hdr import expand
-
-
-def exposed(path: Path) -> np.ndarray:
-    pixels = next(iter(OpenEXR.File(str(path)).channels().values())).pixels[..., :3].astype(np.float32).clip(0)
-    logs = np.log(np.maximum(pixels @ LUMA, 1e-6))
-    return pixels * np.float32(0.18 / np.exp((logs * sphere.solid_angles(len(pixels))).sum() / (4 * np.pi)))
+from panfusion.color import from_srgb8
+from panfusion.formats.pictures import decode_picture
+from panfusion.hdr.measure import exposed, lighting_error
+from panfusion.hdr.recovery import networks, recover
+from panfusion.training.hdr import groups
 
 
-def irradiance(radiance: np.ndarray) -> np.ndarray:
-    z, turn = np.linspace(-0.995, 0.995, 200), np.arange(200) * np.pi * (3 - 5**0.5)
-    normals = np.stack([np.sqrt(1 - z**2) * np.cos(turn), np.sqrt(1 - z**2) * np.sin(turn), z])
-    step = len(radiance) // 64
-    flux = (radiance @ LUMA * sphere.solid_angles(len(radiance))).reshape(64, step, 128, step).sum((1, 3))
-    return flux.ravel() @ (sphere.directions(64).reshape(-1, 3) @ normals).clip(0)
-
-
-def lighting_error(truth: np.ndarray, recover: Callable[[np.ndarray], np.ndarray]) -> float:
-    return float(np.abs(np.log2(irradiance(recover(to_srgb8(truth))) / irradiance(truth))).mean())
+def load(path: Path) -> np.ndarray:
+    return exposed(decode_picture(path.read_bytes(), str(path), panorama=True).linear)
 
 
 def blender_hdris() -> list[Path]:
@@ -42,9 +32,26 @@ def blender_hdris() -> list[Path]:
     return sorted(Path(bpy.utils.system_resource("DATAFILES", path="studiolights/world")).glob("*.exr"))
 
 
+def by(members: Any) -> Callable[[np.ndarray], np.ndarray]:
+    return lambda image: recover(from_srgb8(image), members)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", nargs="?", type=Path)
+    parser.add_argument("--trained", action="store_true")
+    parser.add_argument("--stops", type=float, default=0, help="expose this much brighter")
+    args = parser.parse_args()
+    paths = sorted(args.folder.glob("*.exr")) if args.folder else blender_hdris()
+    judges = [networks()[k : k + 1] for k in groups([path.stem for path in paths])] if args.trained else None
+    errors = []
+    for index, path in enumerate(paths):
+        truth = load(path) * np.float32(2**args.stops)
+        errors.append([lighting_error(truth, method) for method in (from_srgb8, by(judges and judges[index]))])
+        print(f"{path.stem:28} {errors[-1][0]:.2f} {errors[-1][1]:.2f}")
+    (clipped, recovered), median = np.mean(errors, 0), np.median(errors, 0)[1]
+    print(f"{len(paths)} HDRIs: clipped {clipped:.2f}, recovered {recovered:.2f} (median {median:.2f})")
+
+
 if __name__ == "__main__":
-    truths = [exposed(path) for path in (Path(sys.argv[1]).glob("*.exr") if sys.argv[1:] else blender_hdris())]
-    for name, method in (("clipped", lambda image: to_linear(image / 255)), ("expand", expand)):
-        print(
-            f"{name}: {np.mean([lighting_error(truth, method) for truth in truths]):.2f} stops on {len(truths)} HDRIs"
-        )
+    main()

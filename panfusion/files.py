@@ -1,28 +1,19 @@
-"""Reading distance maps, and writing panoramas."""
+"""Writing files safely."""
 
-import io
 import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import numpy as np
-import OpenEXR
-from PIL import Image
-
 from .errors import PanFusionError
-from .layout import check_distances
-
-MAX_LAYOUT_WIDTH = 8192
-_REC709 = (0.64, 0.33, 0.30, 0.60, 0.15, 0.06, 0.3127, 0.3290)
 
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """A temporary path that replaces `path` when the block ends well, and otherwise vanishes."""
     path = path.resolve()
-    partial = path.with_name(f".{secrets.token_hex(6)}.partial")
+    partial = path.with_name(f".{path.name[:40]}.{secrets.token_hex(6)}.partial")
     try:
         yield partial
         with partial.open("rb+") as file:
@@ -43,76 +34,11 @@ def muted(descriptor: int) -> Iterator[None]:
             os.dup2(original.fileno(), descriptor)
 
 
-def encode_exr(radiance: np.ndarray, attributes: dict[str, str]) -> bytes:
-    """(H, 2H, 3) linear Rec.709 light as an EXR.
-
-    A sun can be brighter than a half float. PXR24 keeps a full float's range, at a quarter of ZIP's size.
-    """
-    OpenEXR.set_global_thread_count(os.cpu_count() or 1)
-    header = {"compression": OpenEXR.PXR24_COMPRESSION, "type": OpenEXR.scanlineimage, "chromaticities": _REC709}
-    stream = io.BytesIO()
-    OpenEXR.File(header | attributes, {"RGB": np.ascontiguousarray(radiance, np.float32)}).write(stream)
-    return stream.getvalue()
-
-
-def _check_size(width: int, height: int) -> None:
-    if max(width, 2 * height) > MAX_LAYOUT_WIDTH:
-        raise PanFusionError(
-            f"it is {width} x {height}, past the limit of {MAX_LAYOUT_WIDTH} x {MAX_LAYOUT_WIDTH // 2}"
-        )
-
-
-def _one_channel(pixels: np.ndarray) -> np.ndarray:
-    """Programs save a distance as grey, with or without alpha."""
-    if pixels.ndim != 3 or pixels.shape[-1] not in (1, 3, 4):
-        return pixels
-    if not np.allclose(pixels[..., :3], pixels[..., :1], rtol=0.01, equal_nan=True):
-        raise PanFusionError("it is a colour picture, not a distance map")
-    return pixels[..., 0]
-
-
-def _read_exr(data: bytes) -> np.ndarray:
-    low, high = OpenEXR.File(io.BytesIO(data), header_only=True).header()["dataWindow"]
-    _check_size(*(high - low + 1))
-    parts = OpenEXR.File(io.BytesIO(data), separate_channels=True).parts
-    channels = {name: channel.pixels for part in parts for name, channel in part.channels.items()}
-    if not channels:
-        raise EOFError("its pixels cannot be read")
-    depths = [name for name in channels if name.rpartition(".")[2] == "Z"]
-    depths = [name for name in depths if name.removesuffix("Z") + "X" not in channels]  # not a vector's Z
-    depths = depths or [name for name in channels if name != "A"]
-    if len(depths) == 1:
-        return channels[depths[0]]
-    if {"R", "G", "B"} <= channels.keys():
-        return np.dstack([channels[name] for name in "RGB"])
-    raise PanFusionError(f"it has no single depth channel among {', '.join(channels)}")
-
-
-def _read_png(data: bytes) -> np.ndarray:
-    image = Image.open(io.BytesIO(data), formats=["PNG"])
-    _check_size(*image.size)
-    if image.mode != "I;16":
-        raise PanFusionError("a PNG layout must be 16-bit greyscale, in millimetres")
-    return np.asarray(image) / 1000
-
-
-def _read_npy(data: bytes) -> np.ndarray:
-    array = np.load(io.BytesIO(data), allow_pickle=False)
-    if array.ndim >= 2:
-        _check_size(array.shape[1], array.shape[0])
-    return array
-
-
-_READERS = {b"\x76\x2f\x31\x01": _read_exr, b"\x89PNG": _read_png, b"\x93NUM": _read_npy}
-
-
-def decode_layout(data: bytes, name: str = "the layout") -> np.ndarray:
-    """An EXR or .npy in metres, or a 16-bit PNG in millimetres, as metres with infinity at the openings."""
+def write(path: Path, data: bytes, mode: int = 0o666) -> None:
+    """Write a file whole or not at all. The error names it."""
     try:
-        if data[:4] not in _READERS:
-            raise PanFusionError("it is not an EXR, .npy or PNG file")
-        return check_distances(_one_channel(_READERS[data[:4]](data)))
-    except PanFusionError as error:
-        raise PanFusionError(f"cannot use {name}: {error}") from error
-    except Exception as error:  # each decoder has its own family of errors
-        raise PanFusionError(f"cannot read {name}: the file is damaged or cut off ({error})") from error
+        with atomic(path) as partial:
+            partial.touch(mode)
+            partial.write_bytes(data)
+    except OSError as error:
+        raise PanFusionError(f"cannot write {path}: {error.strerror}") from error

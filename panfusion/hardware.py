@@ -1,8 +1,13 @@
-"""Which device to run on, and in which number type."""
+"""Which device to run on, in which number type, and with how much memory."""
 
+import gc
+from typing import Any
+
+import psutil
 import torch
 
 from .errors import PanFusionError
+from .models.choice import Machine
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -22,3 +27,44 @@ def choose_dtype(device: torch.device) -> torch.dtype:
     else:
         native = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16", False)
     return torch.bfloat16 if native else torch.float32
+
+
+def weight_bytes(*models: Any) -> int:
+    return sum(one.nbytes for model in models if isinstance(model, torch.nn.Module) for one in model.parameters())
+
+
+def total_memory(device: torch.device) -> int:
+    if device.type == "cuda":
+        return torch.cuda.get_device_properties(device).total_memory
+    return torch.mps.recommended_max_memory() if device.type == "mps" else psutil.virtual_memory().total
+
+
+def describe(device: torch.device) -> Machine:
+    size = choose_dtype(device).itemsize
+    if device.type == "cpu":
+        return Machine(weight_size=size)
+    name = torch.cuda.get_device_name(device) if device.type == "cuda" else "Apple GPU"
+    return Machine(device.type, name, total_memory(device), size)
+
+
+def free_memory(device: torch.device, pipe: Any = None) -> int:
+    """The bytes that this process could use, counting those that `pipe`'s weights already take there."""
+    if device.type == "cuda":
+        return torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device)
+    own = 0 if pipe is None else weight_bytes(*pipe.components.values())
+    return min(total_memory(device), psutil.virtual_memory().available + own)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Each device says it in its own way."""
+    signs = ("out of memory", "can't allocate memory", "not enough memory", "_alloc_failed", "invalid buffer size")
+    said = isinstance(error, RuntimeError) and any(sign in str(error).lower() for sign in signs)
+    return said or isinstance(error, MemoryError | torch.OutOfMemoryError)
+
+
+def release_memory() -> None:
+    gc.collect()
+    if torch.cuda.is_initialized():
+        torch.cuda.empty_cache()
+    if torch.backends.mps.is_available():
+        torch.mps.empty_cache()

@@ -1,5 +1,8 @@
 """Layout distance maps: what is valid, and how the ControlNet sees one."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+
 import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
@@ -26,10 +29,31 @@ def check_distances(layout: ArrayLike) -> np.ndarray:
     return np.where(surface, distances, np.inf).astype(np.float32)
 
 
+def _spread(plane: np.ndarray, height: int) -> np.ndarray:
+    """At (height, 2 * height), with the least value 0 and the greatest 1."""
+    plane = np.asarray(Image.fromarray(plane).resize((2 * height, height), Image.Resampling.BILINEAR))
+    return (plane - plane.min()) / max(float(np.ptp(plane)), 1e-6)
+
+
 def condition(layout: ArrayLike, height: int) -> np.ndarray:
-    """A distance map as the ControlNet's input: (height, 2 * height), the nearest -1 and the farthest 1."""
+    """A distance map as the paper's ControlNet takes it: the nearest -1 and the farthest 1."""
     distances = check_distances(layout)
     surface = np.isfinite(distances)
     distances[~surface] = OPENING * distances[surface].max()
-    distances = np.asarray(Image.fromarray(distances).resize((2 * height, height), Image.Resampling.BILINEAR))
-    return 2 * (distances - distances.min()) / max(float(np.ptp(distances)), 1e-6) - 1
+    return 2 * _spread(distances, height) - 1
+
+
+def inverse_depth(layout: ArrayLike, height: int) -> np.ndarray:
+    """A distance map as the public depth ControlNets take it: one over the distance, the nearest 1, the farthest 0."""
+    return _spread(1 / check_distances(layout), height)
+
+
+@dataclass(frozen=True)
+class Encoding:
+    encode: Callable[[ArrayLike, int], np.ndarray]
+    strength: float  # by default
+    until: float  # the share of the steps that it steers
+
+
+# A depth ControlNet that steers to the end paints a bare room, since the layout has no furniture.
+ENCODINGS = {"distance": Encoding(condition, 1, 1), "inverse_depth": Encoding(inverse_depth, 0.75, 0.6)}

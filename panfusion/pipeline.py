@@ -1,11 +1,12 @@
 """The diffusers pipeline."""
 
-import inspect
 import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from diffusers import (
     AutoencoderKL,
     AutoencoderTiny,
@@ -14,40 +15,45 @@ from diffusers import (
     ImagePipelineOutput,
     UNet2DConditionModel,
 )
-from diffusers.image_processor import VaeImageProcessor
+from diffusers.image_processor import PipelineImageInput, VaeImageProcessor
 from diffusers.schedulers import KarrasDiffusionSchedulers
 from diffusers.utils.torch_utils import randn_tensor
 from huggingface_hub import snapshot_download
 from numpy.typing import ArrayLike
 from torch import Tensor
-from transformers import CLIPTextModel, PreTrainedTokenizerBase
+from transformers import CLIPTextModel, CLIPTextModelWithProjection, PreTrainedTokenizerBase
 
 from . import sphere
-from .checkpoint import load_components
-from .errors import PanFusionError
-from .layout import condition
+from .errors import BlankResultError, PanFusionError
+from .latents import Codec
+from .layout import ENCODINGS
+from .memory import Placement
 from .model.adapter import PanFusionAdapter
-from .model.branch import pad_columns
 from .model.denoiser import Denoiser
-from .model.rig import Rig
-from .prompts import encode_prompts
+from .model.rig import Rig, view_images
+from .prompts import Text, encode_prompts
+from .sampling import Packing, Predictor, Start, Steering, denoise
+from .weights import checkpoint, lora, single_file
 
-DECODE_PADDING = 8  # latent columns
+Callback = Callable[[Any, int, Tensor, dict[str, Tensor]], dict[str, Tensor] | None]
 
 
 class PanFusionPipeline(DiffusionPipeline):
     """Makes equirectangular panoramas from a prompt and, with a ControlNet, from a room's distance map.
 
     Args:
-        unet: The frozen UNet that both branches run.
+        unet: The frozen UNet that both branches run: SD 1.5's, SD 2's or SDXL's.
         adapter: The branches' LoRAs and projection attention. Without it, the UNet is the panorama branch alone.
-        controlnet: The layout ControlNet.
+        controlnet: Steers by the layout, which it takes in the `layout_encoding`: "distance" or "inverse_depth".
         text_encoder: May be left out, with the tokenizer, when prompts are given as embeddings.
-        default_steps, default_guidance: The model's own sampling, used where a call gives none.
+        text_encoder_2, tokenizer_2, force_zeros_for_empty_prompt: As in SDXL.
+        default_steps, default_guidance, default_height, default_negative_prompt: Used where a call gives none.
+        prompt_template: The model's trigger words, around "{prompt}".
+        licence: The terms of the weights, which results record.
     """
 
-    _optional_components = ["text_encoder", "tokenizer", "adapter", "controlnet"]
-    _callback_tensor_inputs = ["latents"]
+    _optional_components = ["text_encoder", "tokenizer", "adapter", "controlnet", "text_encoder_2", "tokenizer_2"]
+    _callback_tensor_inputs = ["latents", "denoised"]
 
     def __init__(
         self,
@@ -60,10 +66,23 @@ class PanFusionPipeline(DiffusionPipeline):
         controlnet: ControlNetModel | None = None,
         default_steps: int = 50,
         default_guidance: float = 9.0,
+        text_encoder_2: CLIPTextModelWithProjection | None = None,
+        tokenizer_2: PreTrainedTokenizerBase | None = None,
+        force_zeros_for_empty_prompt: bool = True,
+        default_height: int | None = None,
+        default_negative_prompt: str | None = None,
+        prompt_template: str = "{prompt}",
+        layout_encoding: str = "distance",
+        licence: str | None = None,
     ) -> None:
         super().__init__()
-        if unet.config.addition_embed_type is not None:
-            raise PanFusionError("this UNet needs more conditioning than a prompt, as SDXL's does; use SD 1.5 or SD 2")
+        shape = unet.config
+        if shape.addition_embed_type not in (None, "text_time") or shape.class_embed_type or shape.time_cond_proj_dim:
+            raise PanFusionError("this UNet needs more than a prompt; use a plain SD 1.5, SD 2 or SDXL model")
+        if shape.in_channels != vae.config.latent_channels:
+            raise PanFusionError("this UNet is for inpainting or another task; use a text-to-image model")
+        if shape.addition_embed_type and adapter is not None:
+            raise PanFusionError("the second branch needs an SD 1.5 or SD 2 UNet, and this is SDXL's")
         self.register_modules(
             vae=vae,
             unet=unet,
@@ -72,12 +91,25 @@ class PanFusionPipeline(DiffusionPipeline):
             tokenizer=tokenizer,
             adapter=adapter,
             controlnet=controlnet,
+            text_encoder_2=text_encoder_2,
+            tokenizer_2=tokenizer_2,
         )
-        self.register_to_config(default_steps=default_steps, default_guidance=default_guidance)
+        self.register_to_config(
+            default_steps=default_steps,
+            default_guidance=default_guidance,
+            force_zeros_for_empty_prompt=force_zeros_for_empty_prompt,
+            default_height=default_height,
+            default_negative_prompt=default_negative_prompt,
+            prompt_template=prompt_template,
+            layout_encoding=layout_encoding,
+            licence=licence,
+        )
         self.vae_scale_factor = 2 ** (len(self.vae.config.block_out_channels) - 1)
         self.image_processor = VaeImageProcessor(vae_scale_factor=self.vae_scale_factor)
+        self.mask_processor = VaeImageProcessor(do_normalize=False, do_convert_grayscale=True)
         self._geometry: dict[tuple[object, ...], list[Rig]] = {}
-        self._interrupt = False
+        self._offloaded: Placement | None = None
+        self._interrupt, self._num_timesteps = False, 0
 
     @classmethod
     def from_single_file(
@@ -87,15 +119,22 @@ class PanFusionPipeline(DiffusionPipeline):
         dtype: torch.dtype | None = None,
         torch_dtype: torch.dtype = torch.float32,
     ) -> "PanFusionPipeline":
-        """Load a checkpoint in the authors' format. `base`, a folder or hub id, gives the configs and the tokenizer.
+        """Load the authors' checkpoint, or a whole Stable Diffusion model in one .safetensors file.
 
-        As in diffusers, the type may be given under either name. The VAE stays in fp32.
+        `base`, a folder or hub id, gives the configs and the tokenizer. As in diffusers, the type may be given under
+        either name. The VAE stays in fp32.
         """
-        return cls(**load_components(path, base, dtype or torch_dtype))
+        reader = single_file if Path(path).suffix.lower() == ".safetensors" else checkpoint
+        return cls(**reader.load_components(Path(path), os.fspath(base), dtype or torch_dtype))
 
     @classmethod
     def from_pretrained(cls, pretrained_model_name_or_path: str | os.PathLike[str], **kwargs: Any) -> Any:
-        """As in diffusers, but fp32 unless told otherwise: transformers alone would keep a stored fp16."""
+        """As in diffusers, but fp32 unless told otherwise: transformers alone would keep a stored fp16.
+
+        A `controlnet` that is passed in is taken to be a public depth ControlNet, unless `layout_encoding` is given.
+        """
+        if kwargs.get("controlnet") is not None:
+            kwargs.setdefault("layout_encoding", "inverse_depth")
         if kwargs.get("dtype") is None and kwargs.get("torch_dtype") is None:
             kwargs["dtype"] = torch.float32
         return super().from_pretrained(os.fspath(pretrained_model_name_or_path), **kwargs)
@@ -109,50 +148,126 @@ class PanFusionPipeline(DiffusionPipeline):
             return super().download(pretrained_model_name, **kwargs)
         return snapshot_download(pretrained_model_name, allow_patterns=["*.json", "*.txt", "*.safetensors"], **options)
 
+    def merge_lora(self, path: str | os.PathLike[str], scale: float = 1.0) -> None:
+        """Add a LoRA file, in diffusers' or kohya's format, to the UNet's and the text encoders' weights for good."""
+        lora.merge(self, Path(path), scale)
+
+    def enable_model_cpu_offload(self, gpu_id: int | None = None, device: torch.device | str = "cuda") -> None:
+        """Keep the weights in the computer's memory, bring each model over while it runs, and work in chunks."""
+        super().to("cpu")
+        self._offloaded = Placement(torch.device(device if gpu_id is None else f"{device}:{gpu_id}"), "model")
+
+    def enable_sequential_cpu_offload(self, gpu_id: int | None = None, device: torch.device | str = "cuda") -> None:
+        """The same a layer at a time, which takes the least memory and the most time."""
+        self.enable_model_cpu_offload(gpu_id, device)
+        self._offloaded = Placement(self.placement.device, "layer")
+
+    def remove_all_hooks(self) -> None:
+        """End offloading. The weights stay where they are."""
+        self._offloaded = None
+
+    @property
+    def placement(self) -> Placement:
+        return self._offloaded or Placement(self.unet.device)
+
     @property
     def interrupt(self) -> bool:
         return self._interrupt
 
     @property
     def num_timesteps(self) -> int:
-        return len(self.scheduler.timesteps)
+        return self._num_timesteps
 
-    def _size(self, height: int | None, width: int | None, latents: Tensor | None) -> tuple[int, int]:
-        native = self.unet.config.sample_size if latents is None else latents.shape[-2]
-        height = height or (width // 2 if width else native * self.vae_scale_factor)
+    @property
+    def native_height(self) -> int:
+        return self.config.default_height or self.unet.config.sample_size * self.vae_scale_factor
+
+    @property
+    def size_unit(self) -> int:
+        """A picture's sides are multiples of this."""
+        return self.vae_scale_factor * 2 ** (len(self.unet.down_blocks) - 1)
+
+    @property
+    def encoders(self) -> list[tuple[Any, Any]]:
+        pairs = (self.tokenizer, self.text_encoder), (self.tokenizer_2, self.text_encoder_2)
+        return [(tokenizer, model) for tokenizer, model in pairs if tokenizer is not None and model is not None]
+
+    def _size(self, height: int | None, width: int | None, latents: Tensor | None, wrap: bool) -> tuple[int, int]:
+        native = self.native_height if latents is None else latents.shape[-2] * self.vae_scale_factor
+        height = height or (width // 2 if width else native)
+        width, unit = width or 2 * height, self.size_unit
         # The deepest feature map needs two rows, so that the wrap has columns to take.
-        unit = self.vae_scale_factor * 2 ** (len(self.unet.down_blocks) - 1)
-        if height % unit or height < 2 * unit or width not in (None, 2 * height):
+        if height % unit or width % unit or (wrap and (height < 2 * unit or width != 2 * height)):
             raise PanFusionError(
                 f"the size must be 2:1, with a height that is a multiple of {unit} from {2 * unit} up, "
-                f"not {width or 2 * height} x {height}"
+                f"not {width} x {height}"
             )
-        return height, 2 * height
+        return height, width
 
     def _rigs(self, height: int) -> list[Rig]:
         """The cameras after each quarter turn. Their geometry is kept until the size, device or type changes."""
-        key = (height, self.unet.device, self.unet.dtype)
+        key = (height, self.placement.device, self.unet.dtype)
         if key not in self._geometry:
             self._geometry = {key: [Rig(sphere.cameras(turns)) for turns in range(4)]}
         return self._geometry[key]
 
-    def _noise(self, batch: int, height: int, generator: Any, latents: Tensor | None) -> Tensor:
-        rows = height // self.vae_scale_factor
-        shape = (batch, self.unet.config.in_channels, rows, 2 * rows)
+    def _noise(self, batch: int, height: int, width: int, generator: Any, latents: Tensor | None) -> Tensor:
+        shape = (batch, self.unet.config.in_channels, height // self.vae_scale_factor, width // self.vae_scale_factor)
         if isinstance(generator, list) and len(generator) != batch:
             raise PanFusionError(f"got {len(generator)} generators for {batch} panoramas")
         if latents is None:
-            return randn_tensor(shape, generator, self.unet.device, torch.float32)
+            return randn_tensor(shape, generator, self.placement.device, torch.float32)
         if latents.shape != shape:
             raise PanFusionError(f"latents must have the shape {shape}, not {tuple(latents.shape)}")
-        return latents.to(self.unet.device, torch.float32)
+        return latents.to(self.placement.device, torch.float32)
 
-    def decode(self, latents: Tensor) -> Tensor:
+    def _text(self, prompt: Any, negative: Any, embeds: list[Text | None], guided: bool, template: str) -> Text:
+        def listed(text: Any) -> Any:
+            return [text] if isinstance(text, str) else text
+
+        is_xl = self.unet.config.addition_embed_type is not None
+        negative = self.config.default_negative_prompt if negative is None else negative
+        if negative is None and not (is_xl and self.config.force_zeros_for_empty_prompt):
+            negative = ""
+        prompts = [template.replace("{prompt}", one) for one in listed(prompt) or ()]
+        halves = [embeds[0] or listed(negative), embeds[1] or prompts][not guided :]
+        needed = any(isinstance(half, list) for half in halves)
+        encoders = [(tokenizer, self.placement.bring(model)) for tokenizer, model in self.encoders if needed]
+        text = encode_prompts(encoders, halves, self.placement.device)
+        if is_xl and text.pooled is None:
+            raise PanFusionError("SDXL needs pooled_prompt_embeds and negative_pooled_prompt_embeds with the others")
+        return text.map(lambda x: x.to(self.placement.device, self.unet.dtype))
+
+    def _start(self, image: Any, mask: Any, strength: float, packing: Packing, wrap: bool) -> Start:
+        if not 0 < strength <= 1:
+            raise PanFusionError(f"strength must be above 0 and at most 1, not {strength}")
+        (batch, channels, *sides), *views = packing.shapes
+        height, width = (side * self.vae_scale_factor for side in sides)
+        pictures = self.image_processor.preprocess(image, height, width).to(self.placement.device)
+        if len(pictures) not in (1, batch):
+            raise PanFusionError(f"got {len(pictures)} images for {batch} panoramas")
+        parts = [Codec(self.vae, self.placement, wrap=wrap).encode(pictures)]
+        if views:
+            cameras = sphere.cameras()[None].repeat(len(pictures), 0)
+            seen = view_images(pictures, cameras, views[0][-1] * self.vae_scale_factor)
+            parts.append(Codec(self.vae, self.placement, wrap=False).encode(seen))
+        if mask is not None:
+            mask = F.max_pool2d(self.mask_processor.preprocess(mask, height, width), self.vae_scale_factor)
+            masks = [mask.to(parts[0]).expand(-1, channels, -1, -1)]
+            mask = packing.pack(masks + [self._rigs(height)[0].sample(masks[0], shape[-1]) for shape in views])
+        return Start(packing.pack(parts).expand(batch, -1, -1, -1), strength, mask)
+
+    def _steering(self, denoiser: Denoiser, layout: Any, strength: float | None, height: int) -> Steering:
+        encoding = ENCODINGS[self.config.layout_encoding]
+        distances = layout.float().cpu().numpy() if isinstance(layout, Tensor) else layout
+        hint = torch.from_numpy(encoding.encode(distances, height)).to(self.placement.device, self.unet.dtype)
+        turns = [denoiser.embed_layout(hint.roll(turn * height // 2, -1).expand(1, 3, -1, -1)) for turn in range(4)]
+        return Steering(turns, encoding.strength if strength is None else strength, encoding.until)
+
+    @torch.no_grad()
+    def decode(self, latents: Tensor, wrap: bool = True) -> Tensor:
         """Panorama latents as seamless pictures in [-1, 1]."""
-        padding = min(DECODE_PADDING, latents.shape[-1])
-        padded = pad_columns(latents / self.vae.config.scaling_factor, padding).to(self.vae.dtype)
-        crop = padding * self.vae_scale_factor
-        return self.vae.decode(padded.contiguous(memory_format=torch.channels_last)).sample[..., crop:-crop].float()
+        return Codec(self.vae, self.placement, wrap=wrap).decode(latents)
 
     @torch.no_grad()
     def __call__(
@@ -171,84 +286,85 @@ class PanFusionPipeline(DiffusionPipeline):
         negative_prompt_embeds: Tensor | None = None,
         output_type: str = "pil",
         return_dict: bool = True,
-        callback_on_step_end: Callable[[Any, int, Tensor, dict[str, Tensor]], dict[str, Tensor] | None] | None = None,
+        callback_on_step_end: Callback | None = None,
         views: bool = True,
+        *,
+        layout_strength: float | None = None,
+        image: PipelineImageInput | None = None,
+        mask_image: PipelineImageInput | None = None,
+        strength: float = 0.6,
+        wrap: bool = True,
+        tile: int | None = None,
+        pooled_prompt_embeds: Tensor | None = None,
+        negative_pooled_prompt_embeds: Tensor | None = None,
     ) -> ImagePipelineOutput | tuple[Any]:
-        """Make panoramas. Arguments that diffusers' text-to-image pipelines have mean the same here.
+        """Make panoramas. Arguments that diffusers' Stable Diffusion pipelines have mean the same here.
 
         Args:
             layout: An H x 2H array of metres to the walls, floor and ceiling, of any size. Openings are 0 or infinity.
+            layout_strength: The scale of the ControlNet's residuals.
             latents: The panorama's starting noise. The views' noise is sampled from it.
-            callback_on_step_end: Gets the panorama's `latents`, never rotated, and may return others.
+            callback_on_step_end: Gets the panorama's `latents`, never rotated, and may return others. It also gets
+                `denoised`, the latents that the network now expects at the end.
             views: False runs the panorama branch alone.
+            wrap: False paints a flat picture of any shape, with no wrapping, rotation or trigger words.
+            tile: Paint the panorama as flat tiles of this many pixels, to add detail to a large `image`.
         """
-        height, width = self._size(height, width, latents)
+        height, width = self._size(height, width, latents, wrap)
         steps = self.config.default_steps if num_inference_steps is None else num_inference_steps
         guidance = self.config.default_guidance if guidance_scale is None else guidance_scale
         if steps < 1:
             raise PanFusionError(f"num_inference_steps must be at least 1, not {steps}")
         if layout is not None and self.controlnet is None:
-            raise PanFusionError(
-                "this model has no layout ControlNet, so give no layout (in Blender, set Room to None)"
-            )
-        device, dtype, guided = self.unet.device, self.unet.dtype, guidance > 1
-        views = views and self.adapter is not None
+            raise PanFusionError("this pipeline has no layout ControlNet: load the model with panfusion.models.load")
+        if layout is not None and (tile or width != 2 * height):
+            raise PanFusionError("a layout needs a whole 2:1 picture, without tiles")
+        if mask_image is not None and image is None:
+            raise PanFusionError("mask_image needs an image")
+        placement, guided, whole = self.placement, guidance > 1, wrap and tile is None
+        views = views and whole and self.adapter is not None
 
-        texts = [prompt if prompt_embeds is None else prompt_embeds]
-        if guided:
-            texts.insert(0, (negative_prompt or "") if negative_prompt_embeds is None else negative_prompt_embeds)
-        text = encode_prompts(self.tokenizer, self.text_encoder, texts, device, dtype)
-        text = text.repeat_interleave(num_images_per_prompt, 0)
-        noise = self._noise(len(text) // len(texts), height, generator, latents)
-
-        controlnet = None if layout is None else self.controlnet
-        denoiser = Denoiser(self.unet, self.adapter, controlnet, views=views, guided=guided)
-        rigs, layouts = self._rigs(height), []
-        if layout is not None:
-            distances = layout.float().cpu().numpy() if isinstance(layout, Tensor) else layout
-            hint = torch.from_numpy(condition(distances, height)).to(device, dtype).expand(1, 3, -1, -1)
-            layouts = [denoiser.embed_layout(hint.roll(turns * width // 4, -1)) for turns in range(4)]
-
-        # The scheduler sees both branches as one sample, in a frame that never turns, so any solver's memory holds.
+        given = (negative_prompt_embeds, negative_pooled_prompt_embeds), (prompt_embeds, pooled_prompt_embeds)
+        embeds = [None if tokens is None else Text(tokens, pooled) for tokens, pooled in given]
+        text = self._text(prompt, negative_prompt, embeds, guided, self.config.prompt_template if whole else "{prompt}")
+        text = text.map(lambda x: x.repeat_interleave(num_images_per_prompt, 0))
+        noise = self._noise(len(text.tokens) // (1 + guided), height, width, generator, latents)
+        rigs = self._rigs(height) if views else []
         parts = [noise, rigs[0].sample(noise, self.adapter.config.view_size)] if views else [noise]
-        shapes, sizes = [part.shape for part in parts], [part.numel() // len(noise) for part in parts]
+        packing = Packing([part.shape for part in parts])
+        start = None if image is None else self._start(image, mask_image, strength, packing, wrap)
 
-        def pack(parts: list[Tensor], batch: int = len(noise)) -> Tensor:
-            return torch.cat([part.reshape(batch, 1, 1, -1) for part in parts], -1)
+        denoiser = Denoiser(
+            self.unet,
+            self.adapter,
+            None if layout is None else self.controlnet,
+            pano=whole,
+            views=views or not whole,
+            guided=guided and not placement.chunked,
+            placement=placement,
+        )
+        steering = None if layout is None else self._steering(denoiser, layout, layout_strength, height)
+        factor, tile = self.vae_scale_factor, tile and tile // self.vae_scale_factor
+        predict = Predictor(denoiser, packing, text, guidance, factor, wrap, placement.chunked, rigs, steering, tile)
 
-        def unpack(sample: Tensor) -> list[Tensor]:
-            return [part.reshape(-1, *shape[1:]) for part, shape in zip(sample.split(sizes, -1), shapes, strict=True)]
-
-        def predict(sample: Tensor, timestep: Tensor, turns: int) -> Tensor:
-            pano, *rest = unpack(torch.cat([sample] * len(texts)).to(dtype))
-            shift, timestep = turns * pano.shape[-1] // 4, timestep[None].to(device)
-            pano = pano.roll(shift, -1)
-            residuals = denoiser.control(pano, timestep, text, layouts[turns]) if layouts else None
-            if views:
-                pano, rest[0] = denoiser(pano, rest[0], rigs[turns], timestep, text, residuals)
-            else:
-                pano = denoiser.pano_alone(pano, timestep, text, residuals)
-            halves = pack([pano.roll(-shift, -1), *rest], len(text)).float().chunk(len(texts))
-            return halves[0].lerp(halves[1], guidance) if guided else halves[0]
-
-        self.scheduler.set_timesteps(steps)
-        extra = {"generator": generator} if "generator" in inspect.signature(self.scheduler.step).parameters else {}
-        sample = pack(parts) * self.scheduler.init_noise_sigma
         self._interrupt = False
-        for index, timestep in enumerate(self.progress_bar(self.scheduler.timesteps)):
-            output = predict(self.scheduler.scale_model_input(sample, timestep), timestep, (index + 1) % 4)
-            sample = self.scheduler.step(output, timestep, sample, **extra, return_dict=False)[0]
-            if callback_on_step_end is not None:
-                pano, *rest = unpack(sample)
-                changes = callback_on_step_end(self, index, timestep, {"latents": pano}) or {}
-                sample = pack([changes.get("latents", pano), *rest])
-            if self.interrupt:
-                break
+        with self.progress_bar(total=steps) as bar:
+            for step in denoise(predict, self.scheduler, packing.pack(parts), steps, generator, start):
+                self._num_timesteps = bar.total = step.count
+                bar.update()
+                images, *rest = packing.unpack(step.sample)
+                if callback_on_step_end is not None:
+                    tensors = {"latents": images, "denoised": packing.unpack(step.denoised)[0]}
+                    changes = callback_on_step_end(self, step.index, step.timestep, tensors) or {}
+                    images = changes.get("latents", images)
+                    step.sample = packing.pack([images, *rest])
+                if self.interrupt:
+                    break
+        del denoiser, predict  # their weights make way for the VAE
 
-        images = unpack(sample)[0]
         if output_type != "latent":
-            images = self.decode(images)
+            images = self.decode(images, wrap)
             if not images.is_meta and not images.isfinite().all():
-                raise PanFusionError(f"the model gave NaN in {dtype}; run it in bfloat16 or float32")
+                raise BlankResultError(f"the model gave NaN in {self.unet.dtype}")
             images = self.image_processor.postprocess(images, output_type)
         return ImagePipelineOutput(images) if return_dict else (images,)

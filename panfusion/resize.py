@@ -1,24 +1,59 @@
-"""Resizes HDR panoramas without a seam, without ringing around lights, and without changing their energy."""
+"""Resizes and blurs HDR panoramas without a seam, without ringing around lights, and without changing their energy."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from PIL import Image
 
+from . import sphere
 
-def _resample(channel: np.ndarray, width: int, kernel: Image.Resampling) -> np.ndarray:
+Kernel = Image.Resampling
+
+
+def _resample(channel: np.ndarray, width: int, kernel: Kernel, rows: slice | None = None) -> np.ndarray:
     height, old = channel.shape
-    margin = 3 * -(-old // width)
-    wrapped = Image.fromarray(np.pad(channel, ((0, 0), (margin, margin)), "wrap"))
-    return np.asarray(wrapped.resize((width, width // 2), kernel, box=(margin, 0, margin + old, height)))
+    rows, scale, margin = rows or slice(0, width // 2), 2 * height / width, 3 * -(-old // width)
+    first, last = max(0, int(rows.start * scale) - margin), min(height, int(rows.stop * scale) + margin + 1)
+    wrapped = Image.fromarray(np.pad(channel[first:last], ((0, 0), (margin, margin)), "wrap"))
+    box = (margin, rows.start * scale - first, margin + old, min(rows.stop * scale, height) - first)
+    return np.asarray(wrapped.resize((width, rows.stop - rows.start), kernel, box=box))
+
+
+def resample(pixels: np.ndarray, width: int, kernel: Kernel = Kernel.BILINEAR, rows: slice | None = None) -> np.ndarray:
+    """A (h, w, C) float32 map of the sphere as a 2:1 one of this width, or some rows of that."""
+    return np.stack([_resample(channel, width, kernel, rows) for channel in np.moveaxis(pixels, -1, 0)], -1)
+
+
+def blur(pixels: np.ndarray, detail: int) -> np.ndarray:
+    """What is left of an (H, 2H, C) map at `detail` pixels around."""
+    return resample(resample(pixels, detail), pixels.shape[1])
 
 
 def resize(radiance: np.ndarray, width: int) -> np.ndarray:
-    """(H, 2H, 3) float32 linear light at another width."""
-    if radiance.shape[1] == width:
+    """(h, w, 3) float32 linear light as a 2:1 panorama of this width."""
+    if radiance.shape[:2] == (width // 2, width):
         return radiance
     result = np.empty((width // 2, width, 3), np.float32)
+    # A sharp kernel would dig a black ring around a sun, so what is far above the usual level gets a soft one.
+    sample = radiance[:: max(1, len(radiance) // 64), :: max(1, len(radiance) // 64)]
+    white = np.float32(min(2 * np.percentile(sample, 90), max(1, 8 * np.median(sample))))
     for index, channel in enumerate(np.moveaxis(radiance, -1, 0)):
-        # A sharp kernel would dig a black ring around a sun, so what lies above white gets a soft one.
-        sharp = _resample(np.minimum(channel, 1), width, Image.Resampling.BICUBIC)
-        soft = _resample(np.maximum(channel - 1, 0), width, Image.Resampling.BILINEAR)
-        result[..., index] = np.maximum(sharp, 0) + soft
+        low = np.minimum(channel, white)
+        high = channel - low
+
+        def fill(rows: slice, low: np.ndarray = low, high: np.ndarray = high, index: int = index) -> None:
+            sharp, soft = _resample(low, width, Kernel.BICUBIC, rows), _resample(high, width, Kernel.BILINEAR, rows)
+            np.add(np.maximum(sharp, 0), soft, out=result[rows, :, index])
+
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            list(pool.map(fill, sphere.bands(width // 2)))
+    return keep_energy(result, radiance)
+
+
+def keep_energy(result: np.ndarray, source: np.ndarray) -> np.ndarray:
+    """Scale `result` in place to the energy of `source`."""
+    want, got = (sphere.flux(one).sum() * 2 * len(one) / one.shape[1] for one in (source, result))
+    if abs(got - want) > 1e-3 * want:
+        result *= np.float32(want / max(got, 1e-30))
     return result

@@ -12,17 +12,55 @@ _HIGH, _LOW = np.degrees(np.arctan([(3 + 5**0.5) / 4, (3 - 5**0.5) / 4]))
 _RINGS = ((-144, _HIGH), (-144, _LOW), (-180, -_LOW), (-180, -_HIGH))
 
 
-def directions(height: int) -> np.ndarray:
-    """The world direction of each pixel of a panorama: (height, 2 * height, 3), top row first."""
-    elevation = (0.5 - (np.arange(height) + 0.5) / height)[:, None] * np.pi
-    azimuth = (1 - (np.arange(2 * height) + 0.5) / height)[None] * np.pi
+def rows_near(direction: np.ndarray, angle: float, height: int) -> slice:
+    """The rows that hold everything within `angle` radians of a unit direction."""
+    polar = np.arccos(np.clip(direction[2], -1, 1))
+    return slice(max(0, int((polar - angle) / np.pi * height)), min(height, int((polar + angle) / np.pi * height) + 1))
+
+
+def bands(height: int) -> list[slice]:
+    """Runs of rows, each small enough that working on it takes little memory."""
+    step = max(1, 2**19 // height)
+    return [slice(top, min(top + step, height)) for top in range(0, height, step)]
+
+
+def directions_at(rows: np.ndarray, columns: np.ndarray, height: int) -> np.ndarray:
+    """The world directions of some pixels of a panorama: (..., 3)."""
+    elevation, azimuth = (0.5 - (rows + 0.5) / height) * np.pi, (1 - (columns + 0.5) / height) * np.pi
     flat = np.cos(elevation)
     return np.stack(np.broadcast_arrays(flat * np.cos(azimuth), flat * np.sin(azimuth), np.sin(elevation)), -1)
+
+
+def directions(height: int, rows: slice = slice(None)) -> np.ndarray:
+    """The world direction of each pixel of a panorama: (height, 2 * height, 3), top row first."""
+    return directions_at(np.arange(height)[rows, None], np.arange(2 * height), height)
 
 
 def solid_angles(height: int) -> np.ndarray:
     """The steradians that one pixel of each row covers: (height, 1)."""
     return -np.diff(np.cos(np.linspace(0, np.pi, height + 1)))[:, None] * np.pi / height
+
+
+def flux(radiance: np.ndarray) -> np.ndarray:
+    """An (H, 2H, ...) panorama, integrated over the sphere."""
+    return solid_angles(len(radiance))[:, 0] @ (np.ones(radiance.shape[1], radiance.dtype) @ np.atleast_3d(radiance))
+
+
+def places(rays: np.ndarray) -> np.ndarray:
+    """Where (..., 3) world directions lie on a panorama: (..., 2), from -1 at the left and top edges to 1."""
+    x, y, z = np.moveaxis(rays, -1, 0)
+    return np.stack([np.arctan2(y, x) / -np.pi, np.arctan2(z, np.hypot(x, y)) / (-np.pi / 2)], -1)
+
+
+def axes(yaw: float, pitch: float) -> np.ndarray:
+    """The world's forward, right and down for a level camera, as rows. Yaw is in degrees right of the middle column."""
+    return _frames(np.array([(-yaw, pitch)]))[0] * np.array([[1], [-1], [-1]])
+
+
+def evenly(count: int) -> np.ndarray:
+    """Evenly spread directions: (count, 3)."""
+    z, turn = (2 * np.arange(count) + 1) / count - 1, np.arange(count) * np.pi * (3 - 5**0.5)
+    return np.stack([np.sqrt(1 - z**2) * np.cos(turn), np.sqrt(1 - z**2) * np.sin(turn), z], -1)
 
 
 def cameras(quarter_turns: int = 0) -> np.ndarray:

@@ -11,6 +11,7 @@ def home(tmp_path_factory):
     """Keeps the tests away from the user's own backend and Blender settings."""
     folder = tmp_path_factory.mktemp("hôme with spaces")
     os.environ["PANFUSION_HOME"] = str(folder / "panfusion")
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     os.environ["BLENDER_USER_RESOURCES"] = str(folder / "blender")
     for name in ("PANFUSION_URL", "PANFUSION_TOKEN"):
         os.environ.pop(name, None)
@@ -39,6 +40,55 @@ def starter():
 def server(home):
     with Server() as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def repositories(tmp_path_factory):
+    from families import write_repositories
+
+    write_repositories(root := tmp_path_factory.mktemp("hub"))
+    return root
+
+
+@pytest.fixture
+def hub(repositories, tmp_path, monkeypatch):
+    """A stand-in hub, an empty cache and no installed models, for this process and its children."""
+    from hub import Hub
+    from huggingface_hub import constants, hf_api
+
+    with Hub(repositories) as running:
+        cache = str(tmp_path / "cache")
+        names = {"HF_ENDPOINT": running.url, "HF_HUB_CACHE": cache, "HF_HUB_OFFLINE": "0"}
+        for name, value in (names | {"PANFUSION_HOME": str(tmp_path / "home")}).items():
+            monkeypatch.setenv(name, value)
+        template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, running.url)
+        names = {"ENDPOINT": running.url, "HF_HUB_CACHE": cache, "HF_HUB_OFFLINE": False}
+        for name, value in (names | {"HUGGINGFACE_CO_URL_TEMPLATE": template}).items():
+            monkeypatch.setattr(constants, name, value)
+        monkeypatch.setattr(hf_api.api, "endpoint", running.url)
+        yield running
+        running.shutdown()
+
+
+@pytest.fixture
+def command(monkeypatch, capsys):
+    """Runs the command in this process, which saves importing torch each time. A refusal raises SystemExit."""
+    from panfusion_backend.cli import main
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["panfusion", *map(str, arguments)])
+        capsys.readouterr()
+        main()
+        return capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def runner():
+    from panfusion_backend.runner import Runner
+
+    return Runner("starter")
 
 
 def pytest_sessionfinish(exitstatus):

@@ -7,11 +7,14 @@ import shutil
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import httpx
 import numpy as np
 import OpenEXR
+import psutil
+from PIL import Image
 
 from panfusion import sphere
 
@@ -48,6 +51,19 @@ def wait_until(condition, timeout=120):
     return result
 
 
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def encoded(pixels, kind="PNG", **options):
+    (pixels if isinstance(pixels, Image.Image) else Image.fromarray(pixels)).save(
+        stream := io.BytesIO(), kind, **options
+    )
+    return stream.getvalue()
+
+
 class Server:
     """A real `panfusion serve`."""
 
@@ -62,6 +78,11 @@ class Server:
 
     def submit(self, **request):
         return self.http.post("jobs", json=request).raise_for_status().json()["id"]
+
+    def worker(self):
+        return next(
+            one for one in psutil.Process(self.process.pid).children() if "spawn_main" in " ".join(one.cmdline())
+        )
 
     def job(self, job_id):
         return self.http.get(f"jobs/{job_id}").json()

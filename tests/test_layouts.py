@@ -7,7 +7,7 @@ from PIL import Image
 from support import box_distances, npy_bytes
 
 from panfusion.errors import PanFusionError
-from panfusion.files import decode_layout
+from panfusion.formats.layouts import decode_layout
 from panfusion.layout import condition
 
 ROOM = box_distances(16)

@@ -1,6 +1,7 @@
 """The project as it is shipped: the wheel, the zip, the demo and the direction of imports."""
 
 import ast
+import json
 import os
 import shutil
 import subprocess
@@ -84,9 +85,7 @@ def test_the_demo_leaves_a_blend_and_a_lit_picture(tmp_path):
     picture = np.asarray(Image.open(tmp_path / "room.png").convert("RGB"))
     assert 60 < picture.mean() < 200
     assert picture.std() > 10
-    assert (
-        '"views": true, "size": 1024, "layout": true'
-        in read_exr((tmp_path / "room.exr").read_bytes())[1]["panfusion:settings"]
-    )
+    settings = json.loads(read_exr((tmp_path / "room.exr").read_bytes())[1]["panfusion:settings"])
+    assert settings.items() >= {"views": True, "size": 1024, "layout": True}.items()
     assert (tmp_path / "room.blend").stat().st_size > (tmp_path / "room.exr").stat().st_size
     assert not list((tmp_path / "home/backends").iterdir())

@@ -1,8 +1,6 @@
 """One branch: a view of the frozen UNet with its own LoRA, walked a stretch at a time."""
 
-import copy
 from collections.abc import Generator, Sequence
-from itertools import chain
 from typing import Any
 
 import torch
@@ -12,11 +10,7 @@ from peft import LoraConfig, LoraModel
 from torch import Tensor, nn
 
 Residuals = tuple[Sequence[Tensor], Tensor]  # a ControlNet's: for the skips, and for the middle block
-
-
-def twin(model: Any) -> Any:
-    """A copy of a model's structure that shares all of its weights."""
-    return copy.deepcopy(model, {id(tensor): tensor for tensor in chain(model.parameters(), model.buffers())})
+Added = dict[str, Tensor] | None  # what SDXL takes beside the prompt
 
 
 def apply_lora(unet: Any, pairs: dict[str, Any], rank: int, *, merge: bool) -> Any:
@@ -57,14 +51,15 @@ class Sliced(nn.Module):
         return torch.cat([self.layer(tokens) for tokens in x.flatten(0, 1).split(2048)]).view_as(x)
 
 
-def streamline(model: Any, *, guided: bool) -> None:
+def streamline(model: Any, *, guided: bool, on_cpu: bool) -> None:
     """Make a twin give the same results with less work."""
+    guided = guided and model.config.addition_embed_type is None  # SDXL's halves differ from the first layer on
     for path, module in list(model.named_modules()):
         if path.endswith(".attn2"):
             module.set_processor(SharedPrompt())
         elif guided and path == "down_blocks.0.attentions.0.transformer_blocks.0.attn1":
             module.set_processor(SharedHalves())
-        elif isinstance(module, BasicTransformerBlock) and module.norm1.weight.is_cpu:
+        elif isinstance(module, BasicTransformerBlock) and on_cpu:
             module.ff = Sliced(module.ff)
 
 
@@ -74,7 +69,14 @@ def pad_columns(x: Tensor, columns: int) -> Tensor:
 
 
 def walk(
-    unet: Any, x: Tensor, timestep: Tensor, text: Tensor, *, wrap: bool, residuals: Residuals | None = None
+    unet: Any,
+    x: Tensor,
+    timestep: Tensor,
+    text: Tensor,
+    *,
+    wrap: bool,
+    residuals: Residuals | None = None,
+    added: Added = None,
 ) -> Generator[Tensor, Tensor, Tensor]:
     """Run the UNet. Where the branches meet, yield the features and carry on with what is sent back."""
 
@@ -87,6 +89,8 @@ def walk(
         return attentions[index](x, text, return_dict=False)[0] if index < len(attentions) else x
 
     time = unet.time_embedding(unet.time_proj(timestep).to(x.dtype))
+    if added is not None:
+        time = time + unet.get_aug_embed(time, text, added)
     if len(time) > 1:  # a timestep for each sample, which its views share
         time = time.repeat_interleave(len(x) // len(time), 0)
 

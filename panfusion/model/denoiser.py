@@ -5,8 +5,9 @@ from weakref import WeakKeyDictionary
 
 from torch import Tensor, nn
 
+from ..memory import Placement, twin
 from .adapter import PanFusionAdapter
-from .branch import Residuals, apply_lora, finish, streamline, twin, walk
+from .branch import Added, Residuals, apply_lora, finish, streamline, walk
 from .rig import Rig
 
 
@@ -14,7 +15,7 @@ class Denoiser:
     """Arranges a pipeline's models for one run, and leaves them as they are.
 
     Args:
-        views: Whether the view branch will be used.
+        pano, views: Whether each branch will be used.
         guided: Whether the two halves of every batch differ in their prompt alone.
         training: Keep the LoRAs apart from the frozen weights, so that gradients reach them.
     """
@@ -25,36 +26,52 @@ class Denoiser:
         adapter: PanFusionAdapter | None = None,
         controlnet: Any = None,
         *,
+        pano: bool = True,
         views: bool = True,
         guided: bool = False,
         training: bool = False,
+        placement: Placement | None = None,
     ) -> None:
-        def branch(name: str) -> Any:
-            model = twin(unet)
-            streamline(model, guided=guided)
-            if adapter is None:
-                return model
-            return apply_lora(model, adapter.pairs(name), adapter.config.rank, merge=not training)
+        placement = placement or Placement(unet.device)
+        unet, adapter = placement.stage(unet), adapter and placement.stage(adapter)
 
-        self.pano_unet = branch("pano")
+        def arranged(model: Any) -> Any:
+            model = twin(model)
+            streamline(model, guided=guided, on_cpu=placement.device.type == "cpu")
+            return model
+
+        def branch(name: str) -> Any:
+            model = arranged(unet)
+            if adapter is not None:
+                model = apply_lora(model, adapter.pairs(name), adapter.config.rank, merge=not training)
+            return placement.stream(model)
+
+        self.pano_unet = branch("pano") if pano else None
         self.view_unet = branch("views") if views else None
-        self.projections: list[Any] = list(adapter.projections) if adapter is not None else []
+        self.projections = [placement.stream(one) for one in adapter.projections] if adapter is not None else []
         self._encodings: WeakKeyDictionary[Rig, dict[Any, tuple[Tensor, Tensor]]] = WeakKeyDictionary()
         if controlnet is not None:
             # A layout's embedding does not depend on the step, so it is taken out of the ControlNet and made once.
-            self.embed_layout = controlnet.controlnet_cond_embedding
-            self.controlnet = twin(controlnet)
-            self.controlnet.controlnet_cond_embedding = nn.Identity()
-            streamline(self.controlnet, guided=guided)
+            controlnet = arranged(placement.stage(controlnet))
+            self.embed_layout = placement.stream(controlnet.controlnet_cond_embedding)
+            controlnet.controlnet_cond_embedding = nn.Identity()
+            self.controlnet = placement.stream(controlnet)
 
-    def control(self, pano: Tensor, timestep: Tensor, text: Tensor, embedded_layout: Tensor) -> Residuals:
-        return self.controlnet(pano, timestep, text, embedded_layout, return_dict=False)
+    def control(
+        self, pano: Tensor, timestep: Tensor, text: Tensor, layout: Tensor, strength: float = 1, added: Added = None
+    ) -> Residuals:
+        """`layout` comes from `embed_layout`."""
+        return self.controlnet(pano, timestep, text, layout, strength, added_cond_kwargs=added, return_dict=False)
 
-    def pano_alone(self, pano: Tensor, timestep: Tensor, text: Tensor, residuals: Residuals | None = None) -> Tensor:
-        return finish(walk(self.pano_unet, pano, timestep, text, wrap=True, residuals=residuals))
+    def pano_alone(
+        self, pano: Tensor, timestep: Tensor, text: Tensor, residuals: Residuals | None = None, added: Added = None
+    ) -> Tensor:
+        return finish(walk(self.pano_unet, pano, timestep, text, wrap=True, residuals=residuals, added=added))
 
-    def views_alone(self, views: Tensor, timestep: Tensor, text: Tensor) -> Tensor:
-        return finish(walk(self.view_unet, views, timestep, text, wrap=False))
+    def views_alone(
+        self, views: Tensor, timestep: Tensor, text: Tensor, residuals: Residuals | None = None, added: Added = None
+    ) -> Tensor:
+        return finish(walk(self.view_unet, views, timestep, text, wrap=False, residuals=residuals, added=added))
 
     def __call__(
         self, pano: Tensor, views: Tensor, rig: Rig, timestep: Tensor, text: Tensor, residuals: Residuals | None = None

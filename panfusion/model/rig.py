@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from .. import sphere
@@ -42,6 +43,14 @@ def attention_bias(cameras: np.ndarray, size: int, height: int, width: int) -> t
     for_pano = (in_view + on_pano.permute(swap)).clamp_(max=1)
     for_views = (in_view + for_pano).clamp_(max=1).permute(swap)
     return _soften(for_pano, wrap=False), _soften(for_views, wrap=True)
+
+
+def view_images(images: Tensor, cameras: np.ndarray, size: int) -> Tensor:
+    """What (n, views, 2) cameras see of (n, 3, H, W) panoramas: (n * views, 3, size, size)."""
+    places = sphere.view_coordinates(cameras.reshape(-1, 2), size) / (np.pi, np.pi / 2)
+    grid = torch.from_numpy(places).to(images).view(len(images), -1, size, 2)
+    views = F.grid_sample(images, grid, padding_mode="border", align_corners=True)
+    return views.unflatten(2, (-1, size)).transpose(1, 2).flatten(0, 1)
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,10 @@ from pathlib import Path
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
-from .. import sphere
-from ..files import decode_layout
+from ..formats.layouts import decode_layout
 from ..layout import condition
 
 
@@ -42,11 +40,3 @@ class Panoramas:
 
 def as_images(pixels: Tensor) -> Tensor:
     return pixels.permute(0, 3, 1, 2) / 127.5 - 1
-
-
-def view_images(images: Tensor, cameras: np.ndarray, size: int) -> Tensor:
-    """What (n, views, 2) cameras see of (n, 3, H, W) panoramas: (n * views, 3, size, size)."""
-    places = sphere.view_coordinates(cameras.reshape(-1, 2), size) / (np.pi, np.pi / 2)
-    grid = torch.from_numpy(places).to(images).view(len(images), -1, size, 2)
-    views = F.grid_sample(images, grid, padding_mode="border", align_corners=True)
-    return views.unflatten(2, (-1, size)).transpose(1, 2).flatten(0, 1)

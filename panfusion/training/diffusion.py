@@ -13,9 +13,9 @@ from tqdm.auto import tqdm
 from .. import sphere
 from ..model.branch import Residuals, pad_columns
 from ..model.denoiser import Denoiser
-from ..model.rig import Rig
+from ..model.rig import Rig, view_images
 from ..prompts import embed
-from .data import Panoramas, view_images
+from .data import Panoramas
 from .loop import Budget, fit
 
 DROPPED_PROMPTS = 0.1
@@ -71,7 +71,7 @@ class Batches:
                 )
             prompts.append("" if rng.random() < DROPPED_PROMPTS else str(rng.choice(self.data.captions[pick])))
         with torch.no_grad():
-            text = embed(self.pipe.tokenizer, self.pipe.text_encoder, prompts)
+            text = embed(self.pipe.encoders, prompts, self.pipe.unet.device).tokens
         # Evenly spaced timesteps steady the gradient. They are drawn in to the middle, where shapes are decided.
         even = (rng.permutation(size) + rng.random(size)) / size
         spread = (even + np.sin(2 * np.pi * even) / (4 * np.pi)) * self.pipe.scheduler.config.num_train_timesteps

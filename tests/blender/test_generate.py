@@ -12,7 +12,7 @@ import sets
 from benchmarks.outline import outline_contrast, row_steps
 from panfusion import sphere
 from panfusion.color import LUMA, to_srgb8
-from panfusion.files import encode_exr
+from panfusion.formats.export import encode_exr
 
 pytestmark = pytest.mark.usefixtures("server", "scene")
 

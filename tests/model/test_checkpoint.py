@@ -1,8 +1,14 @@
+import pickle
 import re
 import shutil
+from argparse import Namespace
+from collections import defaultdict
+from datetime import timedelta
 
+import numpy as np
 import pytest
 import torch
+from families import full_size_checkpoint
 from transformers import CLIPTextConfig, CLIPTextModel
 
 from panfusion import PanFusionPipeline
@@ -48,13 +54,78 @@ def test_the_text_encoder_comes_from_the_checkpoint(load, state, standins, start
     assert pipe("a room", height=128, num_inference_steps=1, views=False).images[0].size == (256, 128)
 
 
-def test_a_missing_weight_is_named(load, state):
-    del state["mv_base_model.unet._orig_mod.conv_in.bias"]
-    with pytest.raises(PanFusionError, match=r"conv_in\.bias"):
-        load(state)
+@pytest.mark.parametrize(
+    ("key", "value", "cause"),
+    [
+        ("mv_base_model.unet._orig_mod.conv_in.bias", None, r"lacks mv_base_model\.unet\.conv_in\.bias"),
+        ("mv_base_model.pano_unet._orig_mod.conv_in.bias", None, r"lacks mv_base_model\.pano_unet\.conv_in\.bias"),
+        ("mv_base_model.cp_blocks_mid.pe.freq_bands", None, r"lacks .*cp_blocks_mid\.pe\.freq_bands"),
+        ("mv_base_model.pers_cn.weight", torch.ones(1), r"unexpected mv_base_model\.pers_cn\.weight"),
+        ("vae._orig_mod.quant_conv.bias", torch.ones(3), r"shape is wrong for vae\.quant_conv\.bias"),
+        ("mv_base_model.pano_unet._orig_mod.conv_in.bias", torch.ones(32), r"do not share .*conv_in\.bias"),
+    ],
+)
+def test_a_wrong_weight_is_named(load, state, key, value, cause):
+    with pytest.raises(PanFusionError, match=cause):
+        load({name: weight for name, weight in (state | {key: value}).items() if weight is not None})
 
 
-def test_a_cut_off_file_is_named(standins, tmp_path):
-    (tmp_path / "half.ckpt").write_bytes((standins / "last.ckpt").read_bytes()[:100_000])
-    with pytest.raises(PanFusionError, match=r"half\.ckpt"):
-        PanFusionPipeline.from_single_file(tmp_path / "half.ckpt", base=standins / "base")
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [(None, "cut off"), (b"", "cut off"), (b"\n<!DOCTYPE html><title>Sign in</title>", "a web page")],
+)
+def test_a_file_that_is_no_checkpoint_is_named(standins, tmp_path, content, cause):
+    (tmp_path / "last.ckpt").write_bytes(
+        (standins / "last.ckpt").read_bytes()[:100_000] if content is None else content
+    )
+    with pytest.raises(PanFusionError, match=rf"last\.ckpt: it is {cause}"):
+        PanFusionPipeline.from_single_file(tmp_path / "last.ckpt", base=standins / "base")
+
+
+class Touch:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return open, (str(self.path), "w")
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_checkpoint_that_lightning_wrote_loads_and_runs_no_code(load, state, standins, tmp_path):
+    import lightning
+
+    class Model(lightning.LightningModule):
+        def __init__(self, options, folder, patience, score):
+            super().__init__()
+            self.save_hyperparameters()
+            self.weight = torch.nn.Parameter(torch.ones(1))
+
+        def training_step(self, batch):
+            self.log("loss", loss := (self.weight * batch).sum())
+            return loss
+
+        def configure_optimizers(self):
+            optimizer = torch.optim.AdamW(self.parameters())
+            return [optimizer], [torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 2)]
+
+        def on_save_checkpoint(self, checkpoint):
+            checkpoint["state_dict"] = state | {"eval_metrics.FID.total": torch.ones(1)}
+            checkpoint["extras"] = [self.hparams, defaultdict(list, a=[1]), Touch(tmp_path / "ran")]
+
+    saver = lightning.pytorch.callbacks.ModelCheckpoint(tmp_path, "last", monitor="loss")
+    trainer = lightning.Trainer(max_epochs=1, accelerator="cpu", logger=False, callbacks=[saver])
+    trainer.fit(Model(Namespace(rank=4), tmp_path, timedelta(1), np.float64(2)), torch.utils.data.DataLoader([1.0]))
+    with pytest.raises(pickle.UnpicklingError):
+        torch.load(tmp_path / "last.ckpt", weights_only=True)
+    pipe = PanFusionPipeline.from_single_file(tmp_path / "last.ckpt", base=standins / "base")
+    torch.testing.assert_close(pipe.adapter.state_dict(), load(state).adapter.state_dict(), rtol=0, atol=0)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_every_key_and_shape_fits_at_sd2_size(tmp_path, monkeypatch):
+    state = full_size_checkpoint(tmp_path, "meta")
+    monkeypatch.setattr(torch, "load", lambda *_, **__: {"state_dict": state})
+    torch.save({}, tmp_path / "last.ckpt")
+    pipe = PanFusionPipeline.from_single_file(tmp_path / "last.ckpt", base=tmp_path)
+    sizes = [sum(weight.numel() for weight in part.parameters()) for part in (pipe.unet, pipe.vae, pipe.text_encoder)]
+    assert sizes == [865_910_724, 83_653_863, 340_387_840]  # those of SD 2

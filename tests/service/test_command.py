@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from support import COMMAND, box_distances, npy_bytes, read_exr
 
-from panfusion.files import encode_exr
+from panfusion.formats.export import encode_exr
 
 # Runs the command with torch out of reach, so a refusal proves that no model was loaded.
 WITHOUT_TORCH = [
@@ -54,12 +54,19 @@ def test_generate_writes_the_exr_that_the_service_gives(tmp_path, server):
         (["a loft", "-o", "absent/out.exr"], "cannot write absent"),
         (["a loft", "-o", "square.npy/out.exr"], "cannot write square.npy"),
         (["a loft", "-o", "."], "it is a folder"),
-        (["a loft", "-o", "out.jpg"], "must end in .exr"),
+        (["a loft", "-o", "out.gif"], "must end in .exr"),
         (["a loft", "--size", "100000"], "size:"),
         (["a loft", "--size", "big"], "--size"),
         (["a loft", "--seed", "-1"], "seed:"),
         (["a loft", "--guidance", "nan"], "guidance:"),
         (["a loft", "--model", "./absent"], "no model folder"),
+        (["a loft", "--model", "panfusion"], "on no hub"),
+        (["a loft", "--model", "cut.exr"], "cut.exr: it is cut off"),
+        (["a loft", "--lora", "absent.safetensors:0.5"], "absent.safetensors: No such file"),
+        (["a loft", "--mask", "square.npy"], "give the panorama"),
+        (["a loft", "--photo", "cut.exr"], "field of view"),
+        (["a loft", "--image", "square.npy"], "square.npy: it is not an EXR"),
+        (["a loft", "--strength", "0.5"], "needs an image"),
     ],
 )
 def test_bad_input_gets_one_line_before_any_model_loads(tmp_path, arguments, cause):

@@ -1,17 +1,20 @@
 import base64
 import http.client
+import io
 import os
 import subprocess
 import sys
-import threading
 
 import httpx
 import numpy as np
 import psutil
 import pytest
-from panfusion_backend import jobs
 from panfusion_backend.request import Request
-from support import Server, npy_bytes, wait_until
+from panfusion_backend.service import jobs
+from PIL import Image
+from support import Server, is_alive, npy_bytes, wait_until
+
+from panfusion import STARTER
 
 
 def test_jobs_report_progress_and_can_be_cancelled(server):
@@ -29,10 +32,12 @@ def test_jobs_report_progress_and_can_be_cancelled(server):
 
 
 def test_a_failed_job_gives_its_reason_and_the_next_one_runs(server):
-    failed = server.ended(server.submit(prompt="a very long beach " * 50))
+    failed = server.ended(server.submit(prompt="a beach", model="diffusion360", download=False))
     assert failed["state"] == "failed"
-    assert "tokens long" in failed["error"]
-    assert server.ended(server.submit(prompt="a beach", steps=1, size=64))["state"] == "done"
+    assert failed["needs"].startswith("Diffusion360 (5.2 GB")
+    done = server.ended(server.submit(prompt="a very long beach " * 50, steps=1, size=64, format="jpg"))
+    assert (done["state"], done["header"]["licence"]) == ("done", "Apache 2.0")
+    assert Image.open(io.BytesIO(server.http.get(f"jobs/{done['id']}/result").content)).format == "JPEG"
 
 
 @pytest.mark.parametrize(
@@ -42,6 +47,10 @@ def test_a_failed_job_gives_its_reason_and_the_next_one_runs(server):
         ({"prompt": " "}, "empty"),
         ({"prompt": "a loft", "size": 10**6}, "size"),
         ({"prompt": "a loft", "output": "elsewhere.exr"}, "output"),
+        ({"prompt": "a loft", "model": str(STARTER)}, "and no other"),
+        ({"prompt": "a loft", "model": "studio/lofts"}, "and no other"),
+        ({"prompt": "a loft", "steps": 501}, "steps"),
+        ({"task": "enhance", "image": base64.b64encode(b"/etc/hostname").decode()}, "not an EXR"),
         ({"prompt": "a loft", "layout": "%%%"}, "layout"),
         ({"prompt": "a loft", "layout": base64.b64encode(npy_bytes(np.ones((4, 4)))).decode()}, "2:1"),
     ],
@@ -58,6 +67,7 @@ def test_only_this_user_on_this_machine_gets_in(server):
     assert httpx.get(f"{server.url}/v1/status", trust_env=False).status_code == 401
     assert server.http.get("status", headers={"Authorization": "Bearer wrong"}).status_code == 401
     assert server.http.get("status", headers={"Host": "rebound.example"}).status_code == 400
+    assert server.http.get("status", headers={"Origin": "http://localhost"}).status_code == 403
     assert server.token not in server.greeting
     assert os.name == "nt" or server.record.stat().st_mode & 0o077 == 0
     sockets = psutil.Process(server.process.pid).net_connections()
@@ -71,36 +81,98 @@ def test_a_huge_body_is_refused_unread(server):
     connection.close()
 
 
-def test_a_backend_ends_with_its_parent_and_takes_its_record_away():
-    parent = subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE)
-    with Server("--parent", str(parent.pid)) as server:
-        assert server.http.get("status").status_code == 200
-        parent.kill()
+def test_a_backend_ends_with_the_last_of_its_owners_and_leaves_nothing(home):
+    first, second = (subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) for _ in range(2))
+    with Server("--parent", str(first.pid)) as server:
+        server.http.put(f"owners/{second.pid}").raise_for_status()
+        first.kill()
+        assert server.ended(server.submit(prompt="a beach", steps=1, size=64))["state"] == "done"
+        children = psutil.Process(server.process.pid).children()
+        second.kill()
         assert server.process.wait(60) == 0
-        assert not server.record.exists()
-    parent.communicate()
+    assert not server.record.exists()
+    assert not any(path.is_dir() for path in home.glob("jobs/owned*"))
+    wait_until(lambda: not any(map(is_alive, children)))
+    first.communicate(), second.communicate()
 
 
-def test_the_queue_and_the_kept_results_are_bounded(tmp_path):
-    class Gated:
-        gate = threading.Event()
+def test_clients_take_turns_and_know_their_place(server):
+    def submit(client, **options):
+        return server.http.post("jobs", json={"prompt": "a beach", **options}, headers={"X-Client": client}).json()
 
-        def run(self, request, progress):
-            self.gate.wait()
-            return b"exr"
+    running = submit("batch", steps=500)["id"]
+    wait_until(lambda: server.job(running)["previews"])
+    picture = Image.open(io.BytesIO(server.http.get(f"jobs/{running}/preview").content))
+    assert picture.size == (256, 128)
+    waiting = [submit(client)["id"] for client in ("batch", "batch", "batch", "artist", "artist")]
+    assert [server.job(job)["place"] for job in waiting] == [2, 4, 5, 1, 3]
+    waiting += [submit("batch")["id"] for _ in range(jobs.MAX_WAITING - 3)]
+    assert "already waiting" in submit("batch")["detail"]
+    for job in (*waiting, submit("artist")["id"], running):
+        server.http.post(f"jobs/{job}/cancel")
 
-    queue, request = jobs.Jobs(Gated(), tmp_path), Request(prompt="a loft")
-    first = queue.submit(request)
-    wait_until(lambda: first.state == "running")
+
+def test_a_dead_worker_fails_its_job_and_the_next_one_runs(server):
+    doomed, after = server.submit(prompt="a beach", steps=500), server.submit(prompt="a beach", steps=1, size=64)
+    wait_until(lambda: server.job(doomed)["progress"] > 0)
+    server.worker().kill()
+    assert "worker process" in server.ended(doomed)["error"]
+    assert server.ended(after)["state"] == "done"
+
+
+def test_jobs_and_results_survive_a_kill_and_the_model_unloads(tmp_path, monkeypatch):
+    monkeypatch.setenv("PANFUSION_HOME", str(tmp_path))
+    with Server() as server:
+        done = server.ended(server.submit(prompt="a beach", steps=1, size=64))["id"]
+        result, worker = server.http.get(f"jobs/{done}/result").content, server.worker()
+        running, waiting = (server.submit(prompt="a beach", steps=30, size=64, seed=1) for _ in range(2))
+        wait_until(lambda: server.job(running)["progress"] > 0)
+        assert server.http.post("unload").json() == {"unloaded": False}
+        server.process.kill()
+        wait_until(lambda: not is_alive(worker))
+    with Server("--idle", "2") as server:
+        assert server.http.get(f"jobs/{done}/result").content == result
+        assert [server.ended(job)["state"] for job in (running, waiting)] == ["done", "done"]
+        assert len({server.http.get(f"jobs/{job}/result").content for job in (running, waiting)}) == 1
+        wait_until(lambda: not server.http.get("status").json()["loaded"])
+        server.ended(server.submit(prompt="a beach", steps=1, size=64))
+        assert server.http.post("unload").json() == {"unloaded": True}
+
+
+def test_the_oldest_results_make_way_at_the_quota(tmp_path):
+    queue, made = jobs.Jobs(tmp_path, quota=250), []
+    for _ in range(4):
+        queue.submit(Request(prompt="a loft"), "artist")
+        made.append(queue.start_next())
+        queue.result(made[-1]).write_bytes(bytes(100))
+        queue.end(made[-1], "done")
+    for view in (queue, jobs.Jobs(tmp_path, quota=250)):
+        assert [view.get(job.id) is not None for job in made] == [False, False, True, True]
+    assert len(list(tmp_path.glob("*.exr"))) == 2
+
+
+def test_a_job_that_keeps_taking_the_service_down_is_given_up(tmp_path):
+    job = jobs.Jobs(tmp_path, 1e9).submit(Request(prompt="a loft"), "artist")
+    assert [jobs.Jobs(tmp_path, 1e9).start_next().id for _ in range(jobs.MAX_STARTS)] == [job.id] * jobs.MAX_STARTS
+    assert jobs.Jobs(tmp_path, 1e9).get(job.id).state == "failed"
+
+
+def test_a_full_disk_is_a_clear_error_and_leaves_no_partial_file(tmp_path, monkeypatch):
+    if subprocess.run(["sh", "-c", 'mount -t tmpfs -o size=300k tmpfs "$0"', tmp_path], capture_output=True).returncode:
+        pytest.skip("needs the right to mount a small disk")
+    monkeypatch.setenv("PANFUSION_HOME", str(tmp_path))
     try:
-        waiting = [queue.submit(request) for _ in range(jobs.MAX_WAITING)]
-        with pytest.raises(jobs.QueueFullError):
-            queue.submit(request)
+        with Server() as server:
+            assert "No space left" in server.ended(server.submit(prompt="a beach", steps=1, size=2048))["error"]
+            layout = base64.b64encode(npy_bytes(np.ones((256, 512)))).decode()
+            assert server.http.post("jobs", json={"prompt": "a loft", "layout": layout}).status_code == 507
+            assert [path.name for path in tmp_path.glob("jobs/*/*")] == ["jobs.sqlite"]
+            assert server.ended(server.submit(prompt="a beach", steps=1, size=64))["state"] == "done"
     finally:
-        Gated.gate.set()
-    wait_until(lambda: waiting[-1].state == "done")
-    for _ in range(jobs.MAX_KEPT):
-        wait_until(lambda job=queue.submit(request): job.state == "done")  # noqa: B008
-    queue.close()
-    assert queue.get(first.id) is None
-    assert len(list(tmp_path.iterdir())) == jobs.MAX_KEPT + 1
+        subprocess.run(["umount", "--lazy", tmp_path], check=True)
+
+
+def test_every_call_is_described(server):
+    paths = httpx.get(f"{server.url}/openapi.json", trust_env=False).json()["paths"]
+    assert {"/v1/status", "/v1/models", "/v1/jobs", "/v1/jobs/{job_id}/preview", "/v1/unload"} <= paths.keys()
+    assert all(call["security"] for path in paths.values() for call in path.values())

@@ -9,10 +9,10 @@ import torch
 from transformers import BertConfig, BertModel
 
 from panfusion import PanFusionAdapter, PanFusionPipeline, sphere
-from panfusion.model.rig import Rig
+from panfusion.model.rig import Rig, view_images
 from panfusion.scenes.dataset import compose, subject_of
 from panfusion.training import loop
-from panfusion.training.data import Panoramas, view_images
+from panfusion.training.data import Panoramas
 from panfusion.training.diffusion import Batches, train_adapter, train_base
 from panfusion.training.loop import Budget
 from panfusion.training.starter import new_pipeline

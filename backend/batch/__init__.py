@@ -1,0 +1,1 @@
+"""Many panoramas from one list."""

@@ -1,0 +1,90 @@
+"""Holds one model at a time, and tries again at a safer setting when it fails."""
+
+from collections.abc import Callable
+from typing import Any
+
+import diffusers
+import numpy as np
+import torch
+import transformers
+
+from panfusion import hardware
+from panfusion.errors import BlankResultError, PanFusionError
+from panfusion.models import choice, install, loading
+from panfusion.models.catalogue import Model
+from panfusion.models.store import Installed, Lora
+from panfusion.monitor import Monitor
+
+BLANK = 2.5 / 255  # a picture with less contrast than this shows nothing
+
+
+class Engine:
+    def __init__(self, device: str = "auto", loras: tuple[Lora, ...] = ()) -> None:
+        for library in (diffusers, transformers):
+            library.logging.set_verbosity_error()
+            library.logging.disable_progress_bar()
+        self.device, self.loras = hardware.choose_device(device), loras
+        self.machine = hardware.describe(self.device)
+        self.installed: Installed | None = None
+        self.pipe: Any = None
+
+    def unload(self) -> None:
+        self.installed = self.pipe = None
+        hardware.release_memory()
+
+    def use(self, wanted: Installed | Model | None, monitor: Monitor, *, layout: bool = False) -> None:
+        """Have this model, or else the default one, ready."""
+        if wanted is None:
+            wanted = choice.default(self.machine)
+            if choice.described(wanted).name == "starter" and self.pipe is None:
+                monitor.say("Using the small starter model. For photographic ones, see 'panfusion models'.")
+        installed = install.ensure(wanted, monitor)
+        installed = installed.model_copy(update={"loras": installed.loras + self.loras})
+        if changed := installed != self.installed:
+            monitor.progress("Loading")
+            self.unload()
+            self.pipe = loading.read(installed, self.device)
+            self.pipe.set_progress_bar_config(disable=True)
+        if layout and self.pipe.controlnet is None:
+            loading.add_depth(self.pipe, monitor)
+            changed = True
+        if changed:
+            try:
+                loading.place(self.pipe, self.device)
+            except RuntimeError as error:  # another program took the memory meanwhile
+                if not hardware.is_out_of_memory(error):
+                    raise
+                loading.place(self.pipe, self.device, "model")
+            self.installed = installed
+
+    def _to_fp32(self) -> bool:
+        if self.pipe.unet.dtype == torch.float32:
+            return False
+        loading.place(self.pipe, self.device, "model")
+        self.pipe.to(torch.float32)
+        loading.place(self.pipe, self.device)
+        return True
+
+    def paint(self, call: Callable[[Any], np.ndarray], monitor: Monitor, *, may_be_blank: bool = False) -> np.ndarray:
+        """`call(pipeline)`, which gives pictures in [0, 1] and must start from its seed each time."""
+        while True:
+            try:
+                pictures = call(self.pipe)
+                if not may_be_blank and np.ptp(pictures, axis=(0, 1, 2)).max() < BLANK:
+                    raise BlankResultError("the model gave a blank picture")
+                return pictures
+            except BlankResultError as error:
+                blank = str(error)
+            except (RuntimeError, MemoryError) as error:
+                if not hardware.is_out_of_memory(error):
+                    raise
+                blank = ""
+            hardware.release_memory()  # out here, where no traceback holds on to the failed attempt
+            if blank and not self._to_fp32():
+                raise BlankResultError(f"{blank}; try another seed, a lower guidance or a weaker LoRA")
+            if not blank and not loading.economise(self.pipe):
+                raise PanFusionError(
+                    f"the {self.device.type} device ran out of memory, even with offloading; "
+                    "close other programs, or use a smaller model or size"
+                )
+            monitor.say("The result was blank; trying again in fp32." if blank else "Out of memory; trying with less.")

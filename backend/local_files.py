@@ -1,0 +1,36 @@
+"""The files that a command reads and writes."""
+
+import os
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+from panfusion.errors import PanFusionError
+
+MAX_BYTES = {"layout": 600 * 2**20, "image": 2 * 2**30, "mask": 600 * 2**20, "photo": 2 * 2**30}
+FORMATS = {".exr": "exr", ".hdr": "hdr", ".png": "png", ".jpg": "jpg", ".jpeg": "jpg"}
+
+
+def read_input(field: str, path: Path) -> bytes:
+    try:
+        if path.stat().st_size > MAX_BYTES[field]:
+            raise PanFusionError(f"cannot use {path}: the {field} may be {MAX_BYTES[field] // 2**20} MiB at most")
+        return path.read_bytes()
+    except OSError as error:
+        raise PanFusionError(f"cannot read {path}: {error.strerror}") from error
+
+
+def check_output(output: Path, inputs: Iterable[tuple[str, Path]]) -> None:
+    if output.is_dir():
+        raise PanFusionError(f"cannot write {output}: it is a folder")
+    if output.suffix.lower() not in FORMATS:
+        raise PanFusionError(f"cannot write {output}: its name must end in .exr, .hdr, .png or .jpg")
+    for field, path in inputs:
+        if output.exists() and output.samefile(path):
+            raise PanFusionError(f"cannot write {output}: it is the {field}")
+    if output.exists() and not (output.is_file() and os.access(output, os.W_OK)):
+        raise PanFusionError(f"cannot write {output}: it is read-only or not a plain file")
+    try:
+        tempfile.TemporaryFile(dir=output.resolve().parent).close()
+    except OSError as error:
+        raise PanFusionError(f"cannot write {output}: {error.strerror}") from error

@@ -1,0 +1,181 @@
+"""The queue. Clients take turns, and every accepted job is on disk before it is acknowledged."""
+
+import logging
+import secrets
+import sqlite3
+import threading
+from contextlib import closing
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from panfusion.errors import PanFusionError
+from panfusion.files import write
+
+from ..request import Request
+
+MAX_WAITING = 32  # of one client
+MAX_WAITING_IN_ALL = 256
+MAX_KEPT = 1000  # ended jobs
+MAX_STARTS = 3  # a job that was running each time the service died is not tried again
+
+State = Literal["queued", "running", "done", "failed", "cancelled"]
+
+
+class Job(BaseModel):
+    id: str
+    seed: int
+    format: str
+    state: State = "queued"
+    place: int | None = Field(None, description="While it is queued: 1 is next")
+    stage: str = Field("", description="What is being done now")
+    stage_progress: float = 0.0
+    progress: float = Field(0.0, description="Of the model's steps, from 0 to 1")
+    previews: int = Field(0, description="How many there have been; /preview gives the latest")
+    notes: list[str] = []
+    error: str | None = None
+    needs: str | None = Field(None, description="The download for want of which it failed")
+    header: dict[str, str] = Field({}, description="What the result records")
+
+
+class Entry(BaseModel):
+    """A job, and what the queue knows of it."""
+
+    format: Literal[1] = 1
+    job: Job
+    client: str
+    turn: int  # jobs run in the order of their turns, and a client has one job in each
+    size: int = 0  # bytes, of the result
+    starts: int = 0
+
+    @property
+    def is_open(self) -> bool:
+        return self.job.state in ("queued", "running")
+
+
+class QueueFullError(PanFusionError):
+    pass
+
+
+class StorageError(PanFusionError):
+    pass
+
+
+class Jobs:
+    """Answers from memory, and writes through to SQLite."""
+
+    def __init__(self, folder: Path, quota: float) -> None:
+        self.folder, self._quota, self._lock = folder, quota, threading.RLock()
+        self._execute("create table if not exists jobs (id text primary key, entry text)")
+        rows = self._execute("select entry from jobs order by rowid")
+        self._entries = {entry.job.id: entry for (text,) in rows for entry in [Entry.model_validate_json(text)]}
+        self._turn = min((entry.turn for entry in self._entries.values() if entry.is_open), default=0)
+        for entry in list(self._entries.values()):
+            if entry.job.state == "running" and entry.starts >= MAX_STARTS:
+                self.end(entry.job, "failed", f"the backend stopped {MAX_STARTS} times while it ran this job")
+            elif entry.job.state == "running":
+                entry.job.state = "queued"
+        wanted = {self.request_file(one.job) for one in self._entries.values() if one.is_open}
+        done = [one.job for one in self._entries.values() if one.job.state == "done"]
+        wanted.update(map(self.result, done), map(self.thumbnail, done))
+        for file in set(folder.iterdir()) - wanted:  # what a kill left half done
+            if not file.name.startswith("jobs."):
+                file.unlink()
+
+    def _execute(self, statement: str, *values: str) -> list[tuple[str]]:
+        try:
+            with closing(sqlite3.connect(self.folder / "jobs.sqlite")) as database, database:
+                return database.execute(statement, values).fetchall()
+        except sqlite3.Error as error:
+            raise StorageError(f"the backend cannot store its jobs: {error}") from error
+
+    def _save(self, entry: Entry) -> None:
+        statement = "insert into jobs values (?, ?) on conflict (id) do update set entry = excluded.entry"
+        self._execute(statement, entry.job.id, entry.model_dump_json())
+
+    def _try_to_save(self, entry: Entry) -> None:
+        """On a full disk the job still moves on, in memory."""
+        try:
+            self._save(entry)
+        except StorageError as error:
+            logging.getLogger(__name__).warning("%s", error)
+
+    def request_file(self, job: Job) -> Path:
+        return self.folder / f"{job.id}.json"
+
+    def result(self, job: Job) -> Path:
+        return self.folder / f"{job.id}.{job.format}"
+
+    def thumbnail(self, job: Job) -> Path:
+        return self.folder / f"{job.id}.thumbnail"
+
+    def _delete_result(self, job: Job) -> None:
+        for file in (self.result(job), self.thumbnail(job)):
+            file.unlink(missing_ok=True)
+
+    def waiting(self) -> list[Entry]:
+        queued = (entry for entry in list(self._entries.values()) if entry.job.state == "queued")
+        return sorted(queued, key=lambda entry: entry.turn)
+
+    def get(self, job_id: str) -> Job | None:
+        if (entry := self._entries.get(job_id)) is None:
+            return None
+        entry.job.place = next((place for place, one in enumerate(self.waiting(), 1) if one is entry), None)
+        return entry.job
+
+    def _check_room(self, client: str) -> None:
+        waiting = self.waiting()
+        if sum(entry.client == client for entry in waiting) >= MAX_WAITING:
+            raise QueueFullError(f"{MAX_WAITING} of your jobs are already waiting; try again later")
+        if len(waiting) >= MAX_WAITING_IN_ALL:
+            raise QueueFullError(f"{MAX_WAITING_IN_ALL} jobs are already waiting; try again later")
+
+    def submit(self, request: Request, client: str) -> Job:
+        job = Job(id=secrets.token_hex(8), seed=request.seed, format=request.format)
+        with self._lock:
+            self._check_room(client)
+            own = [entry.turn + 1 for entry in self._entries.values() if entry.client == client and entry.is_open]
+            entry = Entry(job=job, client=client, turn=max([self._turn, *own]))
+            try:
+                write(self.request_file(job), request.model_dump_json().encode())
+                self._save(entry)
+            except PanFusionError as error:
+                self.request_file(job).unlink(missing_ok=True)
+                raise StorageError(f"the backend cannot store the job: {error.__cause__}") from error
+            self._entries[job.id] = entry
+        return self.get(job.id) or job
+
+    def start_next(self) -> Job | None:
+        with self._lock:
+            for entry in self.waiting()[:1]:
+                entry.job.state, entry.job.stage, self._turn = "running", "Starting", entry.turn
+                entry.starts += 1
+                self._try_to_save(entry)
+                return entry.job
+        return None
+
+    def end(self, job: Job, state: State, error: str | None = None) -> None:
+        """A job that has already ended is left as it is."""
+        with self._lock:
+            if (entry := self._entries.get(job.id)) is not None and entry.is_open:
+                entry.size = self.result(job).stat().st_size if state == "done" else 0
+                ended = job.model_copy(update={"state": state, "error": error, "stage": ""})
+                self._try_to_save(entry.model_copy(update={"job": ended}))  # before any client can learn of it
+                job.error, job.stage, job.state = error, "", state
+                self.request_file(job).unlink(missing_ok=True)
+                self._prune(entry)
+            if job.state != "done":
+                self._delete_result(job)
+
+    def _prune(self, newest: Entry) -> None:
+        ended = [entry for entry in self._entries.values() if not entry.is_open and entry is not newest]
+        size = newest.size + sum(entry.size for entry in ended)
+        while ended and (size > self._quota or len(ended) >= MAX_KEPT):
+            oldest = self._entries.pop(ended.pop(0).job.id)
+            size -= oldest.size
+            try:
+                self._delete_result(oldest.job)
+                self._execute("delete from jobs where id = ?", oldest.job.id)
+            except (OSError, StorageError) as error:
+                logging.getLogger(__name__).warning("%s", error)

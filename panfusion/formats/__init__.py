@@ -1,0 +1,1 @@
+"""Reading layouts and pictures, and writing results."""

@@ -1,0 +1,1 @@
+"""Readers for weights that are not in a model folder."""

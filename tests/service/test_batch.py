@@ -1,0 +1,149 @@
+"""`panfusion batch`."""
+
+import json
+import re
+import subprocess
+import sys
+from html.parser import HTMLParser
+from pathlib import Path
+
+import pytest
+from network import two_hosts
+from panfusion_backend.batch.rows import read_rows
+from panfusion_backend.runner import Runner
+from support import box_distances, npy_bytes, read_exr
+
+from panfusion.errors import PanFusionError
+
+CLEAN = 'prompt,seed,guidance,layout\n"a café, at night",1234,7.5,rooms/a.npy\na beach,2,,\n'
+
+
+@pytest.fixture
+def read(tmp_path):
+    (tmp_path / "rooms").mkdir()
+    (tmp_path / "rooms/a.npy").write_bytes(npy_bytes(box_distances(8)))
+
+    def read(content, name="list.csv"):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        notes = []
+        try:
+            return [row.summary() for row in read_rows(tmp_path / name, {}, notes.append)]
+        except PanFusionError as error:
+            raise PanFusionError("\n".join([str(error), *notes])) from None
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.replace("\n", "\r\n").encode("cp1252"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("é", "e\u0301"),
+        'Prompt\tSeed\tGuidance\tLayout\r\n"a café, at night"\t1234\t7.5\trooms\\a.npy\r\na beach\t2\r\n'.encode(
+            "utf-16"
+        ),
+        "sep=;\nMy prompts;;;\n;;;\n Prompt ;SEED;guidance;layout\n"
+        "a café, at night;1.234;7,5;rooms/a.npy\n;;;\na beach;2,0;;\n",
+        'notes,seed,prompt,layout,guidance,\nx, "1,234", "a café, at night", rooms/a.npy, 7.50,\n\ny,2.0,a beach,,,\n',
+    ],
+    ids=range(7),
+)
+def test_a_table_reads_the_same_however_it_was_saved(read, content):
+    want = read(CLEAN)
+    assert json.loads(want[0]).items() >= {"prompt": "a café, at night", "seed": 1234, "guidance": 7.5}.items()
+    assert read(content) == want
+
+
+def test_json_lines_and_plain_text_read_as_a_table_does(read):
+    rows = [{"prompt": "a café, at night", "seed": 1234, "guidance": 7.5, "layout": "rooms/a.npy"}]
+    rows += [{"prompt": "a beach", "seed": "2", "layout": None}]
+    assert read("\n\n".join(map(json.dumps, rows)), "list.jsonl") == read(CLEAN)
+    text = read("# ideas\n\n a loft, sunlit \n#1 beach\n#1 beach", "list.txt")
+    assert text == read("prompt\na loft, sunlit\n#1 beach\n#1 beach\n")
+    assert len({json.loads(row)["seed"] for row in text}) == 3
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("a loft\na beach\n", "no heading"),
+        ("prompt\n", "holds no prompt"),
+        ("prompt,sead\na loft,1\n", "is it 'seed'"),
+        ("prompt,model\na loft,sdxl-360\n", "cannot differ"),
+        ("prompt,seed\na loft, sunlit,1\n", "line 2: it has a cell under no heading"),
+        ('prompt,seed\n"a loft,1\na beach,2\n', "line 2: a quote is opened"),
+        ("prompt,seed\na loft,1.23457E+11\n", "line 2: seed.*rounded"),
+        ("prompt,seed\na loft,1\na loft,1\n", "line 3: it repeats line 2"),
+        ("prompt,name\na loft,../up\n", "line 2: name"),
+        ("prompt,name\na loft,One\na beach,one.exr\n", "line 3: it has the name of line 2"),
+        (
+            "prompt,size,layout\n,64,\na loft,7,\na loft,,absent.exr\n",
+            "(?s)line 2: prompt.*line 3: size.*line 4: .*absent",
+        ),
+        (b"PK\3\4\0\0", "not plain text"),
+    ],
+)
+def test_every_fault_is_named_with_its_line(read, content, cause):
+    with pytest.raises(PanFusionError, match=cause):
+        read(content)
+
+
+class Page(HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.tags, self.texts = [], []
+        self.feed(text)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+
+    def handle_data(self, data):
+        self.texts.append(data)
+
+
+def test_a_batch_goes_past_a_failed_row_and_then_makes_only_what_is_missing(command, tmp_path, monkeypatch):
+    hostile, out, made, run = "<script>alert('x')</script> & ../loft", tmp_path / "out", [], Runner.run
+
+    def counted(self, request):
+        made.append(request.prompt)
+        if made == [hostile, "a beach"]:
+            raise RuntimeError("the <device> fell over")
+        return run(self, request)
+
+    def batch(*rows):
+        (tmp_path / "list.csv").write_text("\n".join(["prompt,name", *rows]))
+        return command("batch", tmp_path / "list.csv", "-o", out, "--steps", 2, "--size", 64).out
+
+    monkeypatch.setattr(Runner, "run", counted)
+    with pytest.raises(SystemExit, match="1"):
+        batch(hostile, "a beach", "a forest,wood #1")
+    rows = json.loads((out / "manifest.json").read_text())["rows"]
+    assert [(row["state"], row["model"]) for row in rows] == [
+        ("done", "starter"),
+        ("failed", None),
+        ("done", "starter"),
+    ]
+    assert read_exr((out / rows[0]["file"]).read_bytes())[1]["panfusion:prompt"] == hostile
+    page = Page((out / "index.html").read_text("utf-8"))
+    assert (page.tags.count("img"), {"script", "device"} & set(page.tags), hostile in page.texts) == (2, set(), True)
+
+    assert "2 made, 2 already there" in batch("a desert", hostile, "a beach", "a forest,wood #1")
+    assert "1 made, 1 already there" in batch("a beach", "a forest at night,wood #1")
+    assert made[3:] == ["a desert", "a beach", "a forest at night"]
+    (out / "mine.exr").write_bytes(b"mine")
+    with pytest.raises(SystemExit, match="which no batch made"):
+        batch("a loft,mine")
+
+
+def test_on_a_ray_cluster_every_row_is_delivered_once_though_a_node_dies(tmp_path):
+    prompts = [f"beach number {number}" for number in range(12)]
+    (tmp_path / "list.txt").write_text("\n".join(prompts))
+    with two_hosts() as (host, _):
+        script = [sys.executable, Path(__file__).with_name("ray_cluster.py"), tmp_path]
+        result = subprocess.run([*host, *script], stdout=subprocess.PIPE, text=True, timeout=300, check=True)
+    assert int(re.search(r"killed with (\d+)", result.stdout)[1]) < 10
+    assert "12 made, 0 already there, 0 failed" in result.stdout
+    headers = [read_exr(path.read_bytes())[1] for path in tmp_path.glob("out/*.exr")]
+    assert sorted(header["panfusion:prompt"] for header in headers) == sorted(prompts)
