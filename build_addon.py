@@ -1,22 +1,47 @@
-"""Packs the Blender extension into dist/. Needs only the standard library."""
+"""Packs the Blender extension into dist/, with the backend's wheel inside and a repository's index beside it."""
 
+import hashlib
+import json
+import shutil
+import subprocess
+import sys
+import tempfile
 import tomllib
 import zipfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
+SOURCE = ROOT / "blender_addon"
 
 
-def build(folder: Path = ROOT / "dist") -> Path:
-    source = ROOT / "blender_addon"
-    manifest = tomllib.loads((source / "blender_manifest.toml").read_text("utf-8"))
+def build_wheel(folder: Path) -> Path:
+    """From a copy of the sources, so that nothing stale gets in and nothing is left behind."""
+    with tempfile.TemporaryDirectory() as copy:
+        for name in ("panfusion", "backend"):
+            shutil.copytree(ROOT / name, Path(copy, name), ignore=shutil.ignore_patterns("__pycache__"))
+        for name in ("pyproject.toml", "README.md", "LICENSE", "NOTICE"):
+            shutil.copy(ROOT / name, copy)
+        subprocess.run([sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "-w", folder, copy], check=True)
+    return next(folder.glob("panfusion-*.whl"))
+
+
+def build(folder: Path = ROOT / "dist", wheel: Path | None = None) -> Path:
+    """Without a wheel, the add-on can use a backend but not install one."""
+    manifest = tomllib.loads((SOURCE / "blender_manifest.toml").read_text("utf-8"))
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / f"{manifest['id']}-{manifest['version']}.zip"
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
-        for file in (source / "blender_manifest.toml", source / "LICENSE", *sorted(source.rglob("*.py"))):
-            archive.write(file, file.relative_to(source))
+        for file in (SOURCE / "blender_manifest.toml", SOURCE / "LICENSE", *sorted(SOURCE.rglob("*.py"))):
+            archive.write(file, file.relative_to(SOURCE))
+        if wheel is not None:
+            archive.write(wheel, f"wheel/{wheel.name}", zipfile.ZIP_STORED)
+    data = path.read_bytes()
+    where = {"archive_url": f"./{path.name}", "archive_size": len(data)}
+    entry = manifest | where | {"archive_hash": f"sha256:{hashlib.sha256(data).hexdigest()}"}
+    (folder / "index.json").write_text(json.dumps({"version": "v1", "blocklist": [], "data": [entry]}, indent=2))
     return path
 
 
 if __name__ == "__main__":
-    print(build())
+    with tempfile.TemporaryDirectory() as scratch:
+        print(build(wheel=build_wheel(Path(scratch))))

@@ -63,3 +63,5 @@ if __name__ == "__main__":
     interpreter = set_up()
     for arguments in TASKS[sys.argv[1]]:
         call(interpreter, *arguments, *sys.argv[2:])
+    if sys.argv[1] == "demo":
+        call(interpreter, "build_addon.py")

@@ -1,22 +1,47 @@
 """PanFusion for Blender: light a scene from a sentence."""
 
+from typing import Any
+
 import bpy
 
-from . import operators, panel, settings
+from . import command, operators, preferences, settings
+from .activity import activity
 from .link import local
+from .ui import sidebar, widgets
 
 _register_classes, _unregister_classes = bpy.utils.register_classes_factory(
-    (*settings.CLASSES, *operators.CLASSES, *panel.CLASSES)
+    (preferences.Preferences, *settings.CLASSES, *operators.CLASSES, *sidebar.CLASSES)
 )
+_commands: list[Any] = []
+
+
+@bpy.app.handlers.persistent
+def _before_render(*_: Any) -> None:
+    local.unload()
+
+
+@bpy.app.handlers.persistent
+def _before_load(*_: Any) -> None:
+    activity.forget_scene()
+
+
+_HANDLERS = ((bpy.app.handlers.render_init, _before_render), (bpy.app.handlers.load_pre, _before_load))
 
 
 def register() -> None:
     _register_classes()
     bpy.types.Scene.panfusion = bpy.props.PointerProperty(type=settings.SceneSettings)
+    for handlers, handler in _HANDLERS:
+        handlers.append(handler)
+    _commands.append(bpy.utils.register_cli_command("panfusion", command.main))
 
 
 def unregister() -> None:
-    operators.activity.stop()
+    activity.forget_scene()
     local.stop()
+    widgets.release()
+    bpy.utils.unregister_cli_command(_commands.pop())
+    for handlers, handler in _HANDLERS:
+        handlers.remove(handler)
     del bpy.types.Scene.panfusion
     _unregister_classes()

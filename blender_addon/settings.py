@@ -1,12 +1,19 @@
-"""The add-on's preferences, and the settings that are saved with a scene."""
+"""The settings that are saved with a scene."""
 
-import os
 from typing import Any
 
 import bpy
-from bpy.props import BoolProperty, CollectionProperty, EnumProperty, IntProperty, PointerProperty, StringProperty
+from bpy.props import (
+    BoolProperty,
+    CollectionProperty,
+    EnumProperty,
+    FloatProperty,
+    IntProperty,
+    PointerProperty,
+    StringProperty,
+)
 
-from .link.generation import Backend
+from .activity import activity
 
 # A .blend stores the numbers, so they never change.
 ROOMS = [
@@ -20,33 +27,75 @@ VIEWPOINTS = [
     ("CAMERA", "Camera", "See the room from the scene's camera", 1),
     ("OBJECT", "Object", "See the room from an object's origin", 2),
 ]
+MODES = [
+    ("NEW", "Nothing", "Paint a new panorama", 0),
+    ("VARY", "Variation", "Paint the world's panorama again, a little or a lot differently", 1),
+    ("REPAINT", "Repaint", "Repaint a part of the world's panorama, and keep the rest", 2),
+    ("PHOTO", "Photo", "Grow a panorama around a photograph that is seen through the scene's camera", 3),
+]
+QUALITIES = [("DRAFT", "Draft", "A few steps, for trying prompts", 0), ("DEFAULT", "Default", "The model's own", 1)]
+STYLES = [  # the description is what is added to the prompt
+    ("NONE", "None", "", 0),
+    ("PHOTO", "Photograph", "photograph, natural light, sharp focus", 1),
+    ("ARCHVIZ", "Architecture", "architectural photography, clean lines, soft daylight", 2),
+    ("STUDIO", "Photo Studio", "photo studio, softboxes, seamless backdrop", 3),
+    ("GOLDEN", "Golden Hour", "at sunset, warm low sun, long shadows", 4),
+    ("OVERCAST", "Overcast", "overcast, soft even light", 5),
+    ("NIGHT", "Night", "at night, lit by lamps", 6),
+    ("CINEMA", "Cinematic", "cinematic lighting, volumetric light, film still", 7),
+    ("PAINTED", "Painted", "matte painting, concept art", 8),
+]
+SIZES = [("AUTO", "Automatic", "The model's own, and at least 1K", 0)]
+SIZES += [(f"{k}K", f"{k}K", f"{k * 1024} x {k * 512}", k * 1024) for k in (1, 2, 4, 8, 16)]
+
+# What a world remembers, and a script may give.
+STORED = ("prompt", "negative_prompt", "style", "seed", "size", "quality", "model", "detail", "layout_strength")
 
 
-class Preferences(bpy.types.AddonPreferences):
-    bl_idname = __package__
-
-    address: StringProperty(name="Address", description="The backend's host:port. Leave it empty for this computer")
-    token: StringProperty(name="Token", subtype="PASSWORD", description="Not needed for your own local backend")
-    program: StringProperty(
-        name="Program", subtype="FILE_PATH", description="The 'panfusion' program, if it is not found by itself"
-    )
-
-    def draw(self, context: Any) -> None:
-        self.layout.use_property_split = True
-        for name in ("address", "token", "program"):
-            self.layout.prop(self, name)
+def _model_names(self: Any, context: Any, text: str) -> list[tuple[str, str]]:
+    return [(one["name"], one["licence"]) for one in activity.models if one["kind"] == "panorama"] or [("starter", "")]
 
 
-def backend(context: Any) -> Backend:
-    """The environment comes before the preferences. A stored token goes to the stored address only."""
-    addon = context.preferences.addons.get(__package__)
-    address, token, program = (
-        getattr(addon and addon.preferences, name, "") for name in ("address", "token", "program")
-    )
-    if override := os.environ.get("PANFUSION_URL", "").strip():
-        address, token = override, token if address.strip() in ("", override) else ""
-    program = os.path.expanduser(bpy.path.abspath(program.strip().strip('"')))
-    return Backend(address, os.environ.get("PANFUSION_TOKEN") or token, program, bpy.app.online_access)
+def _size_preset(self: Any) -> int:
+    return self.size if self.size in [item[3] for item in SIZES] else 0
+
+
+def generation_properties(**options: Any) -> dict[str, Any]:
+    """The settings that both the panel and the operator have."""
+    return {
+        "prompt": StringProperty(name="Prompt", description="The place, its time of day and its weather", **options),
+        "negative_prompt": StringProperty(name="Avoid", description="What to steer away from", **options),
+        "style": EnumProperty(name="Style", items=STYLES, **options),
+        "quality": EnumProperty(name="Quality", items=QUALITIES, default="DEFAULT", **options),
+        "model": StringProperty(
+            name="Model", description="Leave it empty for the best one installed", search=_model_names, **options
+        ),
+        "detail": FloatProperty(
+            name="Detail", min=0, max=0.6, description="Paint detail into a large size. Slow; try 0.3", **options
+        ),
+        "layout_strength": FloatProperty(
+            name="Room Strength",
+            min=0,
+            max=2,
+            description="How firmly the room steers. 0 is the model's own",
+            **options,
+        ),
+        "room": EnumProperty(name="Room", items=ROOMS, **options),
+        "viewpoint": EnumProperty(name="Seen From", items=VIEWPOINTS, **options),
+        "let_light_through": BoolProperty(
+            name="Let Light Through",
+            default=True,
+            description="Stop the room's walls, floor and ceiling from blocking the world's light. Restore undoes it",
+            **options,
+        ),
+        "mode": EnumProperty(name="Start From", items=MODES, **options),
+        "strength": FloatProperty(
+            name="Change", min=0.05, max=1, default=0.6, subtype="FACTOR", description="How far to vary", **options
+        ),
+        "count": IntProperty(
+            name="Seeds", min=1, max=12, default=1, description="More than one gives thumbnails to pick from", **options
+        ),
+    }
 
 
 class StandIn(bpy.types.PropertyGroup):
@@ -54,22 +103,21 @@ class StandIn(bpy.types.PropertyGroup):
 
 
 class SceneSettings(bpy.types.PropertyGroup):
-    prompt: StringProperty(name="Prompt", description="The place, its time of day and its weather")
-    negative_prompt: StringProperty(name="Avoid", description="What to steer away from")
     seed: IntProperty(name="Seed", min=0, description="The same seed, prompt and room give the same picture")
     new_seed: BoolProperty(name="New Seed", default=True, description="Draw a new seed for every generation")
-    size: IntProperty(name="Width", default=1024, min=64, max=8192, subtype="PIXEL", description="The HDRI's width")
-    room: EnumProperty(name="Room", items=ROOMS)
+    size: IntProperty(name="Width", min=0, max=16384, subtype="PIXEL", description="0 is the model's own")
+    size_preset: EnumProperty(name="Size", items=SIZES, get=_size_preset, set=lambda self, x: setattr(self, "size", x))
     collection: PointerProperty(name="Collection", type=bpy.types.Collection)
-    viewpoint: EnumProperty(name="Seen From", items=VIEWPOINTS)
     viewpoint_object: PointerProperty(name="Object", type=bpy.types.Object)
-    let_light_through: BoolProperty(
-        name="Let Light Through",
-        default=True,
-        description="Stop the room's walls, floor and ceiling from blocking the world's light. Restore undoes it",
-    )
+    mask: PointerProperty(name="Mask", type=bpy.types.Image, description="White where to repaint")
+    photo: PointerProperty(name="Photo", type=bpy.types.Image)
+    history_index: IntProperty(name="World", min=-1, default=-1)
     original_world: PointerProperty(type=bpy.types.World)
     stand_ins: CollectionProperty(type=StandIn)
+    sun_lamp: PointerProperty(type=bpy.types.Object)
+    shadow_catcher: PointerProperty(type=bpy.types.Object)
 
 
-CLASSES = (Preferences, StandIn, SceneSettings)
+SceneSettings.__annotations__.update(generation_properties())
+
+CLASSES = (StandIn, SceneSettings)

@@ -23,9 +23,10 @@ HEIGHT = 2.8
 
 def install_addon(folder: Path) -> None:
     """Install the zip as a user would, but into a repository that lasts for this run only."""
-    package = runpy.run_path(str(ROOT / "build_addon.py"))["build"]()
+    package = runpy.run_path(str(ROOT / "build_addon.py"))["build"](folder / "dist")
+    (folder / "repo").mkdir()
     bpy.context.preferences.use_preferences_save = False
-    bpy.context.preferences.extensions.repos.new(name="demo", module="demo", custom_directory=str(folder))
+    bpy.context.preferences.extensions.repos.new(name="demo", module="demo", custom_directory=str(folder / "repo"))
     bpy.ops.extensions.package_install_files(filepath=str(package), repo="demo", enable_on_install=True)
 
 

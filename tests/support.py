@@ -51,6 +51,14 @@ def wait_until(condition, timeout=120):
     return result
 
 
+def drive(steps, until=lambda progress: False):
+    """Run steps as an operator would. Returns their result, or None if `until` stopped them first."""
+    try:
+        wait_until(lambda: until(next(steps)), 300)
+    except StopIteration as end:
+        return end.value
+
+
 def is_alive(process):
     with suppress(psutil.NoSuchProcess):
         return process.status() != psutil.STATUS_ZOMBIE
@@ -87,8 +95,8 @@ class Server:
     def job(self, job_id):
         return self.http.get(f"jobs/{job_id}").json()
 
-    def ended(self, job_id):
-        wait_until(lambda: self.job(job_id)["state"] not in ("queued", "running"))
+    def ended(self, job_id, timeout=120):
+        wait_until(lambda: self.job(job_id)["state"] not in ("queued", "running"), timeout)
         return self.job(job_id)
 
     def __enter__(self):

@@ -3,10 +3,8 @@
 import ast
 import json
 import os
-import shutil
 import subprocess
 import sys
-import tomllib
 import zipfile
 
 import numpy as np
@@ -46,24 +44,26 @@ def test_the_add_on_needs_only_what_blender_has(folder, allowed):
     assert set(imports(folder)) - sys.stdlib_module_names <= allowed
 
 
-def test_blender_validates_the_zip(tmp_path):
+@pytest.fixture(scope="module")
+def package(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dist")
+    return build_addon.build(folder / "dist", build_addon.build_wheel(folder))
+
+
+def test_blender_validates_the_zip_and_would_write_the_same_index(package):
     import bpy
 
-    package = build_addon.build(tmp_path)
-    validator = bpy.utils.system_resource("SCRIPTS", path="addons_core/bl_pkg/cli") + "/blender_ext.py"
-    subprocess.run([sys.executable, validator, "validate", package], check=True)
-    assert (
-        tomllib.loads(zipfile.ZipFile(package).read("blender_manifest.toml").decode())["version"]
-        == panfusion.__version__
-    )
+    tool = [sys.executable, bpy.utils.system_resource("SCRIPTS", path="addons_core/bl_pkg/cli") + "/blender_ext.py"]
+    subprocess.run([*tool, "validate", package], check=True)
+    ours = json.loads((index := package.with_name("index.json")).read_text())
+    subprocess.run([*tool, "server-generate", "--repo-dir", package.parent], check=True)
+    assert ours == json.loads(index.read_text())
+    assert ours["data"][0]["version"] == panfusion.__version__
 
 
-def test_the_wheel_generates_offline_outside_the_checkout(tmp_path):
-    source = shutil.copytree(
-        ROOT, tmp_path / "source", ignore=shutil.ignore_patterns(".*", "build", "runs", "*.egg-info")
-    )
-    subprocess.run([sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", tmp_path, source], check=True)
-    wheel = zipfile.ZipFile(next(tmp_path.glob("*.whl")))
+def test_the_wheel_in_the_zip_generates_offline_outside_the_checkout(package, tmp_path):
+    archive = zipfile.ZipFile(package)
+    wheel = zipfile.ZipFile(archive.open(next(name for name in archive.namelist() if name.endswith(".whl"))))
     assert {name.split("/")[0] for name in wheel.namelist() if ".dist-info" not in name} == {
         "panfusion",
         "panfusion_backend",

@@ -132,7 +132,7 @@ def serve(options: Options) -> None:
             def keep_announcing() -> None:
                 while not server.should_exit:
                     about = {"version": panfusion.__version__, "device": dispatcher.machine.name, "port": str(port)}
-                    announce(facts | about | {"model": default_model()})
+                    announce(facts | about | {"model": default_model(), "name": socket.gethostname()})
                     time.sleep(2)
 
             threading.Thread(target=keep_announcing, daemon=True).start()

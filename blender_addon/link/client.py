@@ -1,16 +1,44 @@
 """The backend's HTTP interface."""
 
+import base64
+import hashlib
 import http.client
 import ipaddress
 import json
-from contextlib import closing
+import os
+import re
+import ssl
+from collections.abc import Iterator
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
 from . import Problem
 
 DEFAULT_PORT = 8765
+API = 2  # the level that this add-on is written for
+MAX_BODY = 256 * 2**20
+
+
+class Unreachable(Problem):
+    pass
+
+
+class Mismatch(Problem):
+    pass
+
+
+def _as_json(body: dict[str, Any]) -> Iterator[bytes]:
+    """In small pieces: one long call would hold Python's lock, and stall Blender's interface."""
+    yield json.dumps({name: value for name, value in body.items() if not isinstance(value, bytes)})[:-1].encode()
+    for name, value in body.items():
+        if isinstance(value, bytes):
+            yield f', "{name}": "'.encode()
+            yield from (base64.b64encode(value[start : start + 3 * 2**18]) for start in range(0, len(value), 3 * 2**18))
+            yield b'"'
+    yield b"}"
 
 
 @dataclass(frozen=True)
@@ -46,39 +74,98 @@ class Address:
 
 
 @dataclass(frozen=True)
+class Pairing:
+    """What `panfusion pair` prints."""
+
+    address: Address
+    fingerprint: str  # the SHA-256 of the backend's certificate
+    token: str = field(repr=False)
+
+    @classmethod
+    def parse(cls, text: str) -> "Pairing":
+        match = re.search(r"panfusion://([^#]+)#([0-9a-f]{64})\.(.+)", "".join(text.split()).strip("'\"`<>“”"))
+        if match is None:
+            raise Problem("That is not a whole pairing string. Run 'panfusion pair' on the backend, and paste its line")
+        return cls(Address.parse(match[1]), match[2], match[3])
+
+
+@dataclass(frozen=True)
 class Client:
-    """Uses `http.client`, which follows neither proxies nor redirects, so the token goes to this address alone."""
+    """Uses `http.client`, which follows neither proxies nor redirects, so the token goes to this address alone.
+
+    With a `fingerprint`, it goes only to the holder of that certificate, at whatever address.
+    """
 
     address: Address
     token: str = field(default="", repr=False)
+    fingerprint: str = ""
 
-    def fetch(self, method: str, path: str, body: Any = None, timeout: float = 30) -> bytes:
-        kind = http.client.HTTPSConnection if self.address.secure else http.client.HTTPConnection
+    def _connect(self, timeout: float) -> http.client.HTTPConnection:
+        if self.fingerprint:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE  # it is checked by its hash instead
+            kind: Any = partial(http.client.HTTPSConnection, context=context)
+        else:
+            kind = http.client.HTTPSConnection if self.address.secure else http.client.HTTPConnection
+        connection = kind(self.address.host, self.address.port, timeout=min(timeout, 5))
+        connection.connect()
+        connection.sock.settimeout(timeout)
+        if self.fingerprint and hashlib.sha256(connection.sock.getpeercert(True)).hexdigest() != self.fingerprint:
+            connection.close()
+            raise Problem(f"What answers at {self.address} is not the backend that you paired with. Pair again")
+        return connection
+
+    def fetch(self, method: str, path: str, body: Any = None, timeout: float = 90) -> bytes:
+        """Any bytes in `body` are sent in base64."""
         if not self.token.isprintable():
             raise Problem("The backend's token holds a line break or another control character. Paste it again")
+        if not (self.fingerprint or self.address.secure or self.address.is_loopback):
+            raise Problem(f"{self.address} is on the network. Paste its pairing string in the add-on's preferences")
         headers = {"Authorization": f"Bearer {self.token}".encode(), "Content-Type": b"application/json"}
+        headers["X-Client"] = str(os.getpid()).encode()
         try:
-            with closing(kind(self.address.host, self.address.port, timeout=timeout)) as connection:
-                connection.request(method, f"/v1/{path}", None if body is None else json.dumps(body), headers)
+            with closing(self._connect(timeout)) as connection:
+                if self.fingerprint:  # a backend knows its own addresses, but not every name that a studio gives it
+                    headers["Host"] = str(Address(connection.sock.getpeername()[0], self.address.port)).encode()
+                pieces = [] if body is None else list(_as_json(body))
+                headers["Content-Length"] = str(size := sum(map(len, pieces))).encode()
+                if size > MAX_BODY:
+                    raise Problem(
+                        f"The pictures are more than the backend takes, {MAX_BODY >> 20} MiB. Use smaller ones"
+                    )
+                connection.request(method, f"/v1/{path}", pieces, headers)
                 response = connection.getresponse()
                 data = response.read()
         except (OSError, UnicodeError, http.client.HTTPException) as error:
-            raise Problem(f"No backend answers at {self.address} ({error}). Is 'panfusion serve' running?") from error
+            raise Unreachable(
+                f"No backend answers at {self.address} ({error}). Is 'panfusion serve' running?"
+            ) from error
         if response.status == 401:
-            raise Problem(f"The backend at {self.address} refused the token. Set PANFUSION_TOKEN or the preference")
+            raise Problem(f"The backend at {self.address} refused the token. Pair again, or set PANFUSION_TOKEN")
         if response.status >= 300:
             raise Problem(f"The backend refused the request: {self._parse(data).get('detail', response.reason)}")
         return data
 
-    def _parse(self, data: bytes) -> dict[str, Any]:
-        try:
-            return dict(json.loads(data))
-        except (ValueError, TypeError) as error:
-            raise Problem(f"What answers at {self.address} is not a PanFusion backend. Check the address") from error
+    def _parse(self, data: bytes, kind: type = dict) -> Any:
+        with suppress(ValueError):
+            if isinstance(value := json.loads(data), kind):
+                return value
+        raise Problem(f"What answers at {self.address} is not a PanFusion backend. Check the address")
 
-    def call(self, method: str, path: str, body: Any = None, timeout: float = 30) -> dict[str, Any]:
+    def call(self, method: str, path: str, body: Any = None, timeout: float = 90) -> dict[str, Any]:
         return self._parse(self.fetch(method, path, body, timeout))
 
-    def check(self) -> None:
-        if self.call("GET", "status", timeout=5).get("name") != "panfusion":
+    def models(self) -> list[dict[str, Any]]:
+        return self._parse(self.fetch("GET", "models"), list)
+
+    def check(self) -> dict[str, Any]:
+        """The backend's status, if it is one that this add-on can use."""
+        status = self.call("GET", "status", timeout=5)
+        if status.get("name") != "panfusion":
             raise Problem(f"What answers at {self.address} is not a PanFusion backend. Check the address")
+        if not status.get("oldest_api", 1) <= API <= status.get("api", 1):
+            older = "backend" if status.get("api", 1) < API else "add-on"
+            raise Mismatch(
+                f"The backend's version, {status.get('version')}, does not fit this add-on. Update the {older}"
+            )
+        return status

@@ -1,16 +1,19 @@
-"""One generation, advanced by `tick()`. A timer calls it from the panel, and a loop from a script."""
+"""Reaches the chosen backend, and sees one job through."""
 
-import base64
-import io
-from collections.abc import Generator
+import re
+import threading
+import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from . import Problem, local
-from .client import Address, Client
+from . import NeedsDownload, Problem, local
+from .client import Address, Client, Pairing, Unreachable
+from .steps import Progress, Steps, aside
+
+PATIENCE = 15  # seconds that a remote backend may be silent during a job, as when it restarts
 
 
 @dataclass(frozen=True)
@@ -21,54 +24,94 @@ class Backend:
     token: str = field(default="", repr=False)
     program: str = ""
     online: bool = False
+    pairing: str = field(default="", repr=False)
 
-    def connect(self) -> Generator[str, None, Client]:
-        if not self.address.strip():
-            return (yield from local.connect(self.program))
-        address, token = Address.parse(self.address), self.token.strip()
-        if not (address.is_loopback or self.online):
-            raise Problem(f"{address} is on the network. Turn on Allow Online Access in Preferences > System")
-        if not token and address.host in ("127.0.0.1", "localhost"):
-            token = next((known.token for known in local.recorded() if known.address.port == address.port), "")
-        client = Client(address, token)
-        client.check()
+    @property
+    def is_local(self) -> bool:
+        return not self.address.strip() and not self.pairing.strip()
+
+    def _client(self) -> Client:
+        if self.pairing.strip():
+            paired = Pairing.parse(self.pairing)
+            client = Client(
+                Address.parse(self.address) if self.address.strip() else paired.address,
+                paired.token,
+                paired.fingerprint,
+            )
+        else:
+            client = Client(Address.parse(self.address), self.token.strip())
+            if client.address.host in ("127.0.0.1", "localhost"):
+                for known in local.recorded():
+                    if known.address.port == client.address.port:
+                        client = Client(client.address, client.token or known.token, known.fingerprint)
+        if not (client.address.is_loopback or self.online):
+            raise Problem(f"{client.address} is on the network. Turn on Allow Online Access in Preferences > System")
+        return client
+
+    def connect(self) -> Steps[Client]:
+        yield Progress("Connecting")
+        if self.is_local:
+            return (yield from local.connect(self.program, self.online))
+        client = self._client()
+        yield from aside(client.check)
         return client
 
 
-class Generation:
-    def __init__(self, backend: Backend, request: dict[str, Any], layout: np.ndarray | None) -> None:
-        self.message, self.progress = "Connecting", 0.0
-        if layout is not None:
-            np.save(stream := io.BytesIO(), layout.astype(np.float32))
-            request = request | {"layout": base64.urlsafe_b64encode(stream.getvalue()).decode()}
-        self._steps = self._run(backend, request)
+@dataclass(frozen=True)
+class Result:
+    exr: bytes
+    thumbnail: np.ndarray
+    header: dict[str, str]
 
-    def tick(self) -> bytes | None:
-        """Do what can be done now. Returns the EXR once it is there, and raises `Problem` on failure."""
+
+def _picture(client: Client, job: dict[str, Any]) -> np.ndarray:
+    data = client.fetch("GET", f"jobs/{job['id']}/preview?format=ppm")
+    width, height = map(int, re.findall(rb"\s(\d+)", data[:20])[:2])
+    return np.frombuffer(data[-3 * width * height :], np.uint8).reshape(height, width, 3)
+
+
+def _cancel(client: Client, job: dict[str, Any]) -> None:
+    def send() -> None:
+        with suppress(Problem):  # a backend that is gone has nothing to cancel
+            client.call("POST", f"jobs/{job['id']}/cancel", timeout=2)
+
+    (thread := threading.Thread(target=send)).start()
+    thread.join(0.05)
+
+
+def _follow(client: Client, job: dict[str, Any]) -> Steps[dict[str, Any]]:
+    shown, heard = 0, time.monotonic()
+    while job["state"] in ("queued", "running"):
+        picture = None
+        if job["previews"] > shown:
+            with suppress(Problem):  # the job has just moved on
+                shown, picture = job["previews"], (yield from aside(_picture, client, job))
+        message = f"Number {job['place']} in the queue" if job["place"] else job["stage"]
+        yield Progress(message, job["stage_progress"], picture)
         try:
-            self.message = next(self._steps)
-        except StopIteration as end:
-            return end.value
-        return None
+            job, heard = (yield from aside(client.call, "GET", f"jobs/{job['id']}")), time.monotonic()
+        except Unreachable:
+            if client.address.is_loopback or time.monotonic() - heard > PATIENCE:
+                raise
+    return job
 
-    def cancel(self) -> None:
-        self._steps.close()
 
-    def _run(self, backend: Backend, request: dict[str, Any]) -> Generator[str, None, bytes]:
-        client = yield from backend.connect()
-        job = client.call("POST", "jobs", request)
-        path = f"jobs/{job['id']}"
-        try:
-            while job["state"] in ("queued", "running"):
-                self.progress = job["progress"]
-                yield (
-                    "Waiting in the queue" if job["state"] == "queued" else "Generating" if self.progress else "Loading"
-                )
-                job = client.call("GET", path)
-        except (GeneratorExit, KeyboardInterrupt):
-            with suppress(Problem):  # a backend that is gone has nothing to cancel
-                client.call("POST", f"{path}/cancel", timeout=2)
-            raise
-        if job["state"] != "done":
-            raise Problem(f"Generation failed: {job['error'] or 'the job was cancelled on the backend'}")
-        return client.fetch("GET", f"{path}/result")
+def generate(client: Client, request: dict[str, Any]) -> Steps[Result]:
+    job = yield from aside(client.call, "POST", "jobs", request, if_abandoned=lambda job: _cancel(client, job))
+    try:
+        job = yield from _follow(client, job)
+    except (GeneratorExit, KeyboardInterrupt):
+        _cancel(client, job)
+        raise
+    if job["needs"]:
+        raise NeedsDownload(job["needs"])
+    if job["state"] != "done":
+        error = re.sub(
+            r"--model starter", "choose the model 'starter'", job["error"] or "it was cancelled on the backend"
+        )
+        raise Problem(f"Generation failed: {error}")
+    yield Progress("Fetching", 1)
+    exr = yield from aside(client.fetch, "GET", f"jobs/{job['id']}/result")
+    if not exr.startswith(b"v/1\x01"):
+        raise Problem("The backend's result is not an EXR. Update the backend and the add-on")
+    return Result(exr, (yield from aside(_picture, client, job)), job["header"])

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .geometry import PROP_SIZE, Mesh
-from .rays import Caster, directions
+from .rays import directions, every_hit
 
 ROWS, COLUMNS = 64, 128  # of the probe
 STEEP = 24  # the rows at the top and at the bottom whose rays seldom leave through a window
@@ -46,24 +46,25 @@ class _Hits:
         return np.linalg.norm(self.points[:, :2], axis=1)
 
 
-def _bounds(mesh: Mesh, eye: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    order = np.argsort(mesh.parts, kind="stable")
-    corners = mesh.vertices[mesh.triangles[order].ravel()]
-    starts = 3 * np.searchsorted(mesh.parts[order], np.arange(mesh.parts.max() + 1))
-    return np.minimum.reduceat(corners, starts) - eye, np.maximum.reduceat(corners, starts) - eye
+def bounds(mesh: Mesh) -> tuple[np.ndarray, np.ndarray]:
+    """The lowest and the highest corner of each loose part."""
+    parts = np.full(len(mesh.vertices), mesh.parts.max() + 1)  # a vertex of no face is a part of its own
+    parts[mesh.triangles] = mesh.parts[:, None]
+    order = np.argsort(parts, kind="stable")
+    starts, corners = np.flatnonzero(np.diff(parts[order], prepend=-1)), mesh.vertices[order]
+    count = mesh.parts.max() + 1
+    return np.minimum.reduceat(corners, starts)[:count], np.maximum.reduceat(corners, starts)[:count]
 
 
-def _probe(mesh: Mesh, caster: Caster, eye: np.ndarray, ignored: np.ndarray) -> _Hits:
-    rays, rows = directions(ROWS).reshape(-1, 3), []
-    for index, ray in enumerate(rays):
-        entered = set(ignored)
-        for distance, normal, triangle in caster.through(eye, ray):
-            if (part := mesh.parts[triangle]) not in entered:
-                entered.add(part)
-                rows.append((distance, *normal, part, index))
-    table = np.array(rows).reshape(-1, 6)
-    parts, indices = table[:, 4:].astype(int).T
-    return _Hits(rays[indices] * table[:, :1], table[:, 1:4], parts, indices)
+def _probe(mesh: Mesh, ignored: np.ndarray) -> _Hits:
+    rays, distances, faces = every_hit(mesh.vertices, mesh.triangles, ROWS)
+    entering = np.sort(np.unique(rays * len(ignored) + mesh.parts[faces], return_index=True)[1])
+    entering = entering[~ignored[mesh.parts[faces[entering]]]]
+    rays, faces = rays[entering], faces[entering]
+    a, b, c = mesh.vertices[mesh.triangles[faces]].swapaxes(0, 1)
+    normals = np.cross(b - a, c - a)
+    normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-30
+    return _Hits(directions(ROWS).reshape(-1, 3)[rays] * distances[entering, None], normals, mesh.parts[faces], rays)
 
 
 def _covers(steep: _Hits) -> bool:
@@ -105,11 +106,11 @@ def _built(walls: _Hits, surrounds: np.ndarray) -> _Hits:
     return walls[(widths[planes] > 3) | surrounds[walls.parts]]
 
 
-def find_room(mesh: Mesh, caster: Caster, eye: np.ndarray) -> tuple[np.ndarray, float] | None:
+def find_room(mesh: Mesh) -> tuple[np.ndarray, float] | None:
     """Which triangles make the room, and how far it reaches horizontally. None if no walls stand around the eye."""
-    low, high = _bounds(mesh, eye)
+    low, high = bounds(mesh)
     footprint, surrounds = (high - low)[:, :2], (low < 0.01) & (high > -0.01)
-    hits = _probe(mesh, caster, eye, np.flatnonzero(surrounds.all(1) & (footprint < PROP_SIZE).all(1)))
+    hits = _probe(mesh, surrounds.all(1) & (footprint < PROP_SIZE).all(1))
     if not (seen := hits.first()).upright():
         return None
     above, below = hits[hits.rays < STEEP * COLUMNS], hits[hits.rays >= (ROWS - STEEP) * COLUMNS]

@@ -1,7 +1,7 @@
 """The scene's evaluated faces as arrays, in metres from the viewpoint."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 
 from ..link import Problem
 
+HELPER = "panfusion_helper"  # marks the objects that the add-on itself adds
 MAX_TRIANGLES = 10_000_000
 PROP_SIZE = 2.1  # metres: nothing smaller is a room, so the default cube is not one
 
@@ -21,28 +22,60 @@ class Mesh:
     owners: np.ndarray  # (m,) the `session_uid` of the object whose visibility governs the face
     parts: np.ndarray  # (m,) the loose part that the face belongs to
 
+    def seen_from(self, eye: np.ndarray) -> "Mesh":
+        return replace(self, vertices=self.vertices - eye)
 
-class _Shape:
-    """One mesh in its own space, which its instances share."""
+
+class Shape:
+    """A copy of one mesh in its own space, which its instances share."""
 
     def __init__(self, mesh: Any) -> None:
         self.vertices = np.empty((len(mesh.vertices), 3), np.float32)
-        self.triangles = np.empty((len(mesh.loop_triangles), 3), np.int32)
-        mesh.vertices.foreach_get("co", self.vertices.ravel())
-        mesh.loop_triangles.foreach_get("vertices", self.triangles.ravel())
-        self.box = np.array(list(product(*zip(self.vertices.min(0), self.vertices.max(0), strict=True))))
+        self._corners, self._loops = (
+            np.empty(len(mesh.loops), np.int32),
+            np.empty(3 * len(mesh.loop_triangles), np.int32),
+        )
+        # These three are plain arrays in Blender, and so are copied many times faster than their like.
+        mesh.attributes["position"].data.foreach_get("vector", self.vertices.ravel())
+        mesh.attributes[".corner_vert"].data.foreach_get("value", self._corners)
+        mesh.loop_triangles.foreach_get("loops", self._loops)
+
+    @cached_property
+    def triangles(self) -> np.ndarray:
+        return self._corners[self._loops].reshape(-1, 3)
+
+    @cached_property
+    def box(self) -> np.ndarray:
+        return np.array(list(product(*((axis.min(), axis.max()) for axis in self.vertices.T))))
 
     @cached_property
     def loose_parts(self) -> np.ndarray:
         """A number for each triangle, shared by all that it is joined to. Vertices in one place count as joined."""
-        places = (self.vertices + 0.0).view("V12").ravel()  # adding zero turns -0 into 0
-        corners = np.unique(places, return_inverse=True)[1][self.triangles]
-        roots = np.arange(len(places))
-        while ((found := roots[corners]) != (least := found.min(1, keepdims=True))).any():
-            np.minimum.at(roots, found.ravel(), least.repeat(3))
+        x, y, z = (self.vertices + np.float32(0)).view(np.uint32).astype(np.uint64).T  # adding zero turns -0 into 0
+        places = (x << np.uint64(32) | y) ^ (z * np.uint64(0x9E3779B97F4A7C15))
+        a, b, c = np.unique(places, return_inverse=True)[1][self.triangles.T]
+        roots, first, second = np.arange(len(places)), np.concatenate([a, a]), np.concatenate([b, c])
+        while (apart := first != second).any():
+            first, second = first[apart], second[apart]
+            roots[np.maximum(first, second)] = np.minimum(first, second)
             while ((further := roots[roots]) != roots).any():
                 roots = further
-        return np.unique(least.ravel(), return_inverse=True)[1]
+            first, second = roots[first], roots[second]
+        return _numbered(roots[a])
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """What `copy_scene` takes from Blender, so that the rest can be done without it."""
+
+    placed: list[tuple[Shape, Any, int]]  # each with its matrix and its owner
+    metres: float  # in a unit
+    searching: bool  # or were the objects chosen?
+
+
+def _numbered(labels: np.ndarray) -> np.ndarray:
+    """The same groups, numbered from 0 without gaps."""
+    return ((np.bincount(labels) > 0).cumsum() - 1)[labels]
 
 
 def _plainly_a_prop(box: np.ndarray, triangles: int) -> bool:
@@ -82,30 +115,39 @@ def _placements(depsgraph: Any, holders: set[Any]) -> Iterator[tuple[Any, Any, A
         yield thing, holder, thing.matrix_world
 
 
-def gather(depsgraph: Any, viewpoint: Any, chosen: list[Any] | None) -> Mesh:
-    """The faces of the chosen objects and of what they instance, or else of everything that renders."""
+def copy_scene(depsgraph: Any, chosen: list[Any] | None) -> Snapshot:
+    """The meshes of the chosen objects and of what they instance, or else of everything that renders."""
     searching, units = chosen is None, depsgraph.scene.unit_settings
     holders = set(_rendered(depsgraph.view_layer.layer_collection) if chosen is None else chosen)
-    metres = 1.0 if units.system == "NONE" else units.scale_length
-    shapes: dict[int, _Shape] = {}
-    pieces = [(np.empty((0, 3)), np.empty((0, 3), int), np.empty(0, int), np.empty(0, int))]
-    vertex_count = triangle_count = 0
+    shapes: dict[int, Shape | None] = {}
+    placed = []
     for thing, holder, matrix in _placements(depsgraph, holders):
         source = thing.original
-        if thing.type != "MESH" or not len(thing.data.polygons):
+        if thing.type != "MESH" or HELPER in source:
+            continue
+        if searching and holder.instance_type == "COLLECTION" and source.hide_render:
             continue
         if (key := thing.data.as_pointer()) not in shapes:
-            shapes[key] = _Shape(thing.data)
-        shape, matrix = shapes[key], np.array(matrix)
-        turn, shift = matrix[:3, :3].T * metres, (matrix[:3, 3] - np.array(viewpoint)) * metres
-        count = len(shape.triangles)
-        if searching and (_plainly_a_prop(shape.box @ turn + shift, count) or _is_fog(source)):
+            shapes[key] = (
+                Shape(thing.data) if len(thing.data.polygons) and not (searching and _is_fog(source)) else None
+            )
+        if (shape := shapes[key]) is not None:
+            placed.append((shape, matrix.copy(), (holder if source.library else source).session_uid))
+    return Snapshot(placed, 1.0 if units.system == "NONE" else units.scale_length, searching)
+
+
+def assemble(snapshot: Snapshot, viewpoint: np.ndarray) -> Mesh:
+    pieces = [(np.empty((0, 3)), np.empty((0, 3), int), np.empty(0, int), np.empty(0, int))]
+    vertex_count = triangle_count = 0
+    for shape, matrix, owner in snapshot.placed:
+        matrix, count = np.array(matrix), len(shape.triangles)
+        turn, shift = matrix[:3, :3].T * snapshot.metres, (matrix[:3, 3] - viewpoint) * snapshot.metres
+        if snapshot.searching and _plainly_a_prop(shape.box @ turn + shift, count):
             continue
         if triangle_count + count > MAX_TRIANGLES:
             raise Problem(f"There are over {MAX_TRIANGLES:,} triangles. Choose only the walls, floor and ceiling")
-        owners = np.full(count, (holder if source.library else source).session_uid)
-        parts = (shape.loose_parts if searching else np.zeros(count, int)) + triangle_count
-        pieces.append((shape.vertices @ turn + shift, shape.triangles + vertex_count, owners, parts))
+        parts = (shape.loose_parts if snapshot.searching else np.zeros(count, int)) + triangle_count
+        pieces.append((shape.vertices @ turn + shift, shape.triangles + vertex_count, np.full(count, owner), parts))
         vertex_count, triangle_count = vertex_count + len(shape.vertices), triangle_count + count
     vertices, triangles, owners, parts = map(np.concatenate, zip(*pieces, strict=True))
-    return Mesh(vertices, triangles, owners, np.unique(parts, return_inverse=True)[1])
+    return Mesh(vertices, triangles, owners, _numbered(parts))

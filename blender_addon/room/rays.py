@@ -1,13 +1,17 @@
-"""Casts rays at triangles. Which way their normals point makes no difference."""
+"""Finds where a panorama's rays meet triangles. Which way their normals point makes no difference.
+
+Each column of rays lies in one upright plane. That plane cuts a triangle in a segment, which covers a run of rows. So
+all the hits come from whole-array arithmetic, which needs no tree and lets Blender's interface run meanwhile.
+"""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
-from mathutils import Vector
-from mathutils.bvhtree import BVHTree
 
-MAX_LAYERS = 24
+CHUNK = 100_000
+_SLACK = 1e-6  # of a pixel, so that no ray slips between two triangles
+
+Hits = tuple[np.ndarray, np.ndarray, np.ndarray]  # pixel numbers, distances and triangle numbers
 
 
 def directions(height: int) -> np.ndarray:
@@ -17,28 +21,71 @@ def directions(height: int) -> np.ndarray:
     return np.stack([np.sin(polar) * np.cos(azimuth), np.sin(polar) * np.sin(azimuth), np.cos(polar)], -1)
 
 
-def _rows(array: np.ndarray) -> list[tuple[Any, ...]]:
-    """Several times faster than `tolist()`, whose million small lists keep the garbage collector busy."""
-    return list(zip(*array.T.tolist(), strict=True))
+def _spans(low: np.ndarray, high: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Every whole number in each range, with the index of its range, a chunk at a time."""
+    first = np.ceil(low - _SLACK).astype(int)
+    counts = (np.floor(high + _SLACK).astype(int) - first + 1).clip(0)
+    ends = counts.cumsum()
+    for which in np.split(np.flatnonzero(counts), np.flatnonzero(np.diff(ends[counts > 0] // CHUNK)) + 1):
+        if len(which):
+            owners = which.repeat(counts[which])
+            starts = (counts[which].cumsum() - counts[which]).repeat(counts[which])
+            yield owners, first[owners] + np.arange(len(owners)) - starts
 
 
-class Caster:
-    def __init__(self, vertices: np.ndarray, triangles: np.ndarray) -> None:
-        self._tree = BVHTree.FromPolygons(_rows(vertices), _rows(triangles), all_triangles=True)
+def _cut(corners: np.ndarray, azimuths: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Which of (n, 3, 3) triangles their planes cut, and the cuts' ends, as outwards + 1j * upwards."""
+    cos, sin = np.cos(azimuths)[:, None], np.sin(azimuths)[:, None]
+    side = corners[..., 1] * cos - corners[..., 0] * sin
+    points = corners[..., 0] * cos + corners[..., 1] * sin + 1j * corners[..., 2]
+    crossed = (side > 0) != (np.roll(side, -1, 1) > 0)
+    index, edge = np.nonzero(crossed)  # two edges of each
+    a, b = (index, edge), (index, (edge + 1) % 3)
+    ends = (points[a] * side[b] - points[b] * side[a]) / (side[b] - side[a])
+    return index[::2], ends[::2], ends[1::2]
 
-    def through(self, origin: np.ndarray, direction: np.ndarray) -> Iterator[tuple[float, Any, int]]:
-        """The distance, normal and triangle of every surface along a ray, nearest first."""
-        start, ray, travelled = Vector(origin), Vector(direction), 0.0
-        for _ in range(MAX_LAYERS):
-            _, normal, triangle, distance = self._tree.ray_cast(start + ray * travelled, ray)
-            if triangle is None:
-                return
-            yield travelled + distance, normal, triangle
-            travelled = (travelled + distance) * 1.0001 + 1e-4
 
-    def panorama(self, origin: np.ndarray, height: int) -> tuple[np.ndarray, np.ndarray]:
-        """The distance to the first surface at every pixel, infinite where there is none, and its horizontal part."""
-        rays, start, cast = directions(height), Vector(origin), self._tree.ray_cast
-        hits = np.array([cast(start, ray)[3] for ray in _rows(rays.reshape(-1, 3))], np.float32)
-        distances = np.where(np.isnan(hits), np.inf, hits).reshape(rays.shape[:2])
-        return distances, distances * np.hypot(rays[..., 0], rays[..., 1])
+def cast(vertices: np.ndarray, triangles: np.ndarray, height: int) -> Iterator[Hits]:
+    """Every hit of the rays from the origin, in no order, a chunk at a time."""
+    pitch = np.pi / height
+    columns = (np.pi - np.arctan2(vertices[:, 1], vertices[:, 0])) / pitch - 0.5
+    for start in range(0, len(triangles), CHUNK):
+        chunk = triangles[start : start + CHUNK]
+        first = columns[chunk[:, 0]]
+        b, c = ((columns[chunk[:, corner]] - first + height) % (2 * height) - height for corner in (1, 2))
+        low, high = first + np.minimum(np.minimum(b, c), 0), first + np.maximum(np.maximum(b, c), 0)
+        around = high - low > height - 0.01  # it lies straight above or below
+        low[around], high[around] = 0, 2 * height - 1
+        for owners, column in _spans(low, high):
+            column %= 2 * height
+            cut, p, q = _cut(vertices[chunk[owners]], np.pi - (column + 0.5) * pitch)
+            ahead = np.flatnonzero((p.real > 0) | (q.real > 0))
+            cut, p, q = cut[ahead], p[ahead], q[ahead]
+            # An end that is behind is replaced by the pole at which the segment passes behind.
+            twice_area = p.real * q.imag - p.imag * q.real
+            pole = np.where((twice_area > 0) == (p.real > 0), 0, np.pi)
+            rows = [np.where(end.real > 0, np.arctan2(end.real, end.imag), pole) / pitch - 0.5 for end in (p, q)]
+            for segment, row in _spans(np.minimum(*rows), np.maximum(*rows)):
+                polar, along = (row + 0.5) * pitch, (q - p)[segment]
+                slant = np.sin(polar) * along.imag - np.cos(polar) * along.real
+                with np.errstate(divide="ignore", invalid="ignore"):
+                    distances = np.abs(twice_area[segment] / slant)
+                real = np.isfinite(distances)
+                pairs = cut[segment[real]]
+                yield row[real] * 2 * height + column[pairs], distances[real], start + owners[pairs]
+
+
+def every_hit(vertices: np.ndarray, triangles: np.ndarray, height: int) -> Hits:
+    """By pixel, and the nearest first."""
+    nothing = np.empty(0, int), np.empty(0), np.empty(0, int)
+    pixels, distances, faces = map(np.concatenate, zip(nothing, *cast(vertices, triangles, height), strict=True))
+    order = np.lexsort((distances, pixels))
+    return pixels[order], distances[order], faces[order]
+
+
+def nearest(vertices: np.ndarray, triangles: np.ndarray, height: int) -> np.ndarray:
+    """The distance to the first surface at every pixel, infinite where there is none."""
+    found = np.full(2 * height * height, np.inf)
+    for pixels, distances, _ in cast(vertices, triangles, height):
+        np.minimum.at(found, pixels, distances)
+    return found.astype(np.float32).reshape(height, -1)

@@ -4,13 +4,12 @@ import pytest
 
 import build_addon
 
-MODULE = "bl_ext.tests.panfusion"
-
 
 @pytest.fixture(scope="session")
 def addon(tmp_path_factory):
     """The extension, installed from its built zip. Call it with the name of a module inside."""
     import bpy
+    from sets import MODULE
 
     folder = tmp_path_factory.mktemp("extensions")
     package = build_addon.build(folder / "dist")

@@ -6,6 +6,7 @@ from pathlib import Path
 import bpy
 import numpy as np
 
+MODULE = "bl_ext.tests.panfusion"
 BOX = [(-2, -3), (3, -3), (3, 2), (-2, 2)]
 ELL = [(-1.5, -1.8), (5, -1.8), (5, 1.2), (1.5, 1.2), (1.5, 3.5), (-1.5, 3.5)]
 HEIGHT = 2.8
@@ -59,6 +60,18 @@ def props():
         block((0.5, 0.5, 2.1), (0.9, 0.9, HEIGHT)),
         block((-1, 1.9, 1.2), (0, 2, 1.9)),
     ]
+
+
+def ball(location, radius=0.5, *, mirror=False):
+    bpy.ops.mesh.primitive_uv_sphere_add(radius=radius, location=location, segments=48, ring_count=24)
+    bpy.ops.object.shade_smooth()
+    bpy.context.object.data.materials.append(material := bpy.data.materials.new("Ball"))
+    material.use_nodes = True
+    tree = material.node_tree
+    surface = tree.nodes.new("ShaderNodeBsdfAnisotropic" if mirror else "ShaderNodeBsdfDiffuse")
+    surface.inputs[0].default_value, surface.inputs[1].default_value = (1, 1, 1, 1), 0.05 * mirror
+    tree.links.new(surface.outputs[0], tree.get_output_node("ALL").inputs[0])
+    return bpy.context.object
 
 
 def camera(location, rotation=(np.pi / 2, 0, -np.pi / 2), *, panoramic=False):

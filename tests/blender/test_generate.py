@@ -53,7 +53,7 @@ def test_each_wall_of_the_hdri_lies_in_the_direction_of_its_real_wall(scene):
 
 
 def test_the_world_shows_each_pixel_in_the_direction_that_the_room_was_read_in(addon, scene):
-    addon("world").install(scene, encode_exr(sphere.directions(64) + 1, {}), "directions", 0)
+    scene.world = addon("scene.world").create(encode_exr(sphere.directions(64) + 1, {}), "0", {}, {})
     looks = {
         (1, 0, 0): (np.pi / 2, 0, -np.pi / 2),
         (0, 1, 0): (np.pi / 2, 0, 0),
@@ -157,7 +157,11 @@ def test_the_panels_settings_and_the_arguments_mean_the_same(scene):
     ("options", "cause"),
     [
         ({"prompt": "  "}, "prompt is empty"),
-        ({"prompt": "a long beach " * 50}, "tokens long"),
+        ({"prompt": "a long beach " * 500}, "2000 characters"),
+        ({"model": "diffusion360"}, r"Diffusion360 \(5.2 GB.*download=True"),
+        ({"model": "diffusion360", "download": True}, "Allow Online Access"),
+        ({"mode": "VARY"}, "no panorama"),
+        ({"photo": "Absent"}, "no photo named"),
         ({"size": 3}, "size"),
         ({"viewpoint": "CAMERA"}, "no camera"),
         ({"collection": "Absent"}, "no room collection named 'Absent'"),

@@ -6,7 +6,9 @@ import sys
 import bpy
 import psutil
 import pytest
-from support import wait_until
+import sets
+from sets import MODULE
+from support import drive, is_alive, wait_until
 
 
 @pytest.mark.parametrize(
@@ -48,10 +50,19 @@ def test_a_named_backend_that_is_down_is_an_error(scene, monkeypatch):
             bpy.ops.panfusion.generate(prompt="a beach")
 
 
-def test_the_network_needs_online_access(addon, monkeypatch):
-    monkeypatch.setattr(addon("link.client").Client, "fetch", lambda *_, **__: pytest.fail("it went online"))
-    with pytest.raises(addon("link").Problem, match="Allow Online Access"):
-        next(addon("link.generation").Backend("gpu-box.invalid", online=False).connect())
+def test_the_network_needs_online_access_and_a_pairing(addon, monkeypatch):
+    monkeypatch.setattr(addon("link.client").Client, "_connect", lambda *_: pytest.fail("it went online"))
+    for online, cause in ((False, "Allow Online Access"), (True, "pairing string")):
+        with pytest.raises(addon("link").Problem, match=cause):
+            drive(addon("link.generation").Backend("gpu-box.invalid", "secret", online=online).connect())
+
+
+@pytest.mark.parametrize(("status", "older"), [({}, "backend"), ({"api": 9, "oldest_api": 8}, "add-on")])
+def test_versions_that_do_not_fit_say_so(addon, monkeypatch, status, older):
+    client = addon("link.client")
+    monkeypatch.setattr(client.Client, "call", lambda *_, **__: {"name": "panfusion", "version": "7.7"} | status)
+    with pytest.raises(addon("link").Problem, match=rf"7\.7, does not fit this add-on\. Update the {older}"):
+        client.Client(client.Address("127.0.0.1", 1)).check()
 
 
 def test_a_backend_is_started_when_none_runs_and_again_after_it_dies(addon, scene, monkeypatch, tmp_path):
@@ -59,30 +70,53 @@ def test_a_backend_is_started_when_none_runs_and_again_after_it_dies(addon, scen
     monkeypatch.setenv("PYTHONHOME", str(tmp_path))  # as Blender may set it; a child that kept it could not start
     local = addon("link.local")
     bpy.ops.panfusion.generate(prompt="a beach", size=64)
-    (first,) = local._children
-    first.kill()
-    first.wait()
+    local._started[-1].kill()
     bpy.ops.panfusion.generate(prompt="a forest", size=64)
     assert scene.world.name == "a forest"
-    (second,) = local._children
-    local.stop()
-    assert not psutil.pid_exists(second.pid)
+    second = psutil.Process(local._started[-1].pid)
+    family = [second, *second.children()]
+    bpy.ops.preferences.addon_disable(module=MODULE)
+    try:
+        wait_until(lambda: not any(map(is_alive, family)), 20)
+    finally:
+        bpy.ops.preferences.addon_enable(module=MODULE)
     assert list((tmp_path / "backends").iterdir()) == []
 
 
 def test_a_backend_that_cannot_start_gives_its_last_words(addon, monkeypatch, tmp_path):
     monkeypatch.setenv("PANFUSION_HOME", str(tmp_path))
-    generation = addon("link.generation")
-    broken = generation.Generation(generation.Backend(program=sys.executable), {"prompt": "a beach"}, None)
     with pytest.raises(addon("link").Problem, match=r"did not start: .*can't open file"):
-        wait_until(broken.tick)
+        drive(addon("link.generation").Backend(program=sys.executable).connect())
 
 
-def test_cancelling_stops_the_job_on_the_backend(addon, server, monkeypatch):
-    generation, client, replies = addon("link.generation"), addon("link.client").Client, []
-    call = client.call
-    monkeypatch.setattr(client, "call", lambda *args, **kw: replies.append(call(*args, **kw)) or replies[-1])
-    running = generation.Generation(generation.Backend(server.url), {"prompt": "a beach", "steps": 500}, None)
-    wait_until(lambda: running.tick() or running.progress > 0)
-    running.cancel()
-    assert server.job(replies[-1]["id"])["state"] == "cancelled"
+def test_a_job_shows_previews_and_opening_another_file_cancels_it(addon, scene, server):
+    generation, activity = addon("link.generation"), addon("activity").activity
+    client, seen = drive(generation.Backend(server.url).connect()), []
+    activity.steps = generation.generate(client, {"prompt": "a beach", "steps": 500})
+    drive(activity.steps, lambda progress: progress and progress.picture is not None and not seen.append(progress))
+    assert (seen[0].message, seen[0].picture.shape) == ("Generating", (128, 256, 3))
+    bpy.ops.wm.read_homefile(use_empty=True)
+    assert activity.steps is None
+    assert server.ended(server.submit(prompt="a beach", steps=1, size=64), timeout=15)["state"] == "done"
+
+
+def test_the_model_is_unloaded_before_a_render(scene, server):
+    bpy.ops.panfusion.generate(prompt="a beach", size=64)
+    assert server.http.get("status").json()["loaded"]
+    sets.camera((0, 0, 0))
+    sets.render(4, 4, 1)
+    assert not server.http.get("status").json()["loaded"]
+
+
+def test_a_gpu_backend_with_no_model_asks_the_artist_and_gives_a_script_the_starter(addon, server, monkeypatch):
+    """This backend has no GPU, so its answers are made those of one that has."""
+    work, generation = addon("work"), addon("link.generation")
+    client, generate = drive(generation.Backend(server.url).connect()), generation.generate
+    monkeypatch.setattr(
+        generation, "generate", lambda to, it: generate(to, it | {"model": it["model"] or "diffusion360"})
+    )
+    monkeypatch.setattr(type(client), "models", lambda _: [{"default": True, "installed": False, "kind": "depth"}])
+    request = {"prompt": "a beach", "model": None, "steps": 1, "size": 64}
+    with pytest.raises(addon("link").NeedsDownload, match=r"Diffusion360 \(5.2 GB; licence: Apache"):
+        drive(work._run(client, request, download=False, can_ask=True))
+    assert drive(work._run(client, request, download=False, can_ask=False)).header["model"] == "starter"

@@ -12,7 +12,8 @@ TRUTH = box_distances(256, (-2, -3, -1.5), (3, 2, 1.3))
 @pytest.fixture
 def read(addon, scene):
     def read(chosen=None, at=(0, 0, 1.5), **options):
-        return addon("room").read_room(bpy.context.evaluated_depsgraph_get(), at, chosen, **options)
+        snapshot = addon("room.geometry").copy_scene(bpy.context.evaluated_depsgraph_get(), chosen)
+        return addon("room").read_room(snapshot, np.array(at), **options)
 
     return read
 
@@ -85,6 +86,8 @@ def test_walls_of_instanced_panels(read):
     sets.props()
     assert_is(read())
     assert_is(read(holders))
+    source.hide_render = True
+    assert read() is None
 
 
 def test_modifiers_and_mirrored_scale_are_applied(read):
@@ -193,3 +196,18 @@ def test_a_viewpoint_outside_the_chosen_room_or_in_a_wall_is_named(read, addon):
     for chosen in (walls, None):
         with pytest.raises(addon("link").Problem, match="inside a wall"):
             read(chosen, at=(3.1, 0, 1.5))
+    with pytest.raises(addon("room").Outside):
+        read(at=(9, 0, 1.5))
+
+
+def test_the_rays_meet_what_blenders_own_do(addon):
+    from mathutils.bvhtree import BVHTree
+
+    rng, rays = np.random.default_rng(0), addon("room.rays")
+    vertices = (rng.normal(size=(300, 1, 3)) * 4 + rng.normal(size=(300, 3, 3)) * rng.random((300, 1, 1)) * 3).reshape(
+        -1, 3
+    )
+    vertices[0], triangles = (0, 0, 2), np.arange(900).reshape(-1, 3)  # a corner straight overhead
+    tree = BVHTree.FromPolygons(vertices.tolist(), triangles.tolist())
+    want = np.array([tree.ray_cast((0, 0, 0), ray)[3] or np.inf for ray in rays.directions(48).reshape(-1, 3)])
+    np.testing.assert_allclose(rays.nearest(vertices, triangles, 48).ravel(), want, rtol=1e-3)

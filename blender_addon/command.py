@@ -1,0 +1,91 @@
+"""`blender --background scene.blend --command panfusion STEP [+ STEP ...]`. Each step is one of the operators."""
+
+import argparse
+import sys
+from functools import partial
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import bpy
+
+from . import operators
+
+_FIRST = {"prompt", "filepath", "index"}  # the arguments that need no name
+_FOR_THE_PANEL = {"cancel", "hide", "browse_model", "new_mask"}
+
+
+def _render(filepath: str) -> None:
+    """Render the current frame"""
+    kinds = {".png": "PNG", ".jpg": "JPEG", ".exr": "OPEN_EXR", ".tif": "TIFF"}
+    render = bpy.context.scene.render
+    before = render.filepath, render.image_settings.file_format
+    try:
+        render.filepath, render.image_settings.file_format = (
+            filepath,
+            kinds.get(Path(filepath).suffix.lower(), before[1]),
+        )
+        bpy.ops.render.render(write_still=True)
+    finally:
+        render.filepath, render.image_settings.file_format = before
+
+
+def _save(filepath: str) -> None:
+    """Save the .blend"""
+    bpy.ops.wm.save_as_mainfile(filepath=filepath)
+
+
+def _absolute(text: str) -> str:
+    return text if text.startswith("//") else str(Path(text).expanduser().absolute())
+
+
+def _image(text: str) -> str:
+    """An image of the file by its name, or else one from disk."""
+    return text if text in bpy.data.images else bpy.data.images.load(_absolute(text), check_existing=True).name
+
+
+def _add_argument(step: Any, prop: Any, is_required: bool) -> None:
+    name, options = prop.identifier, {"default": argparse.SUPPRESS, "help": prop.description or prop.name}
+    if prop.type == "BOOLEAN":
+        options["action"] = argparse.BooleanOptionalAction
+    elif prop.type == "ENUM":
+        options |= {"type": str.upper, "choices": prop.enum_items.keys()}
+    else:
+        kinds: dict[str, Any] = {"filepath": _absolute, "photo": _image, "mask": _image, "INT": int, "FLOAT": float}
+        options["type"] = kinds.get(name) or kinds.get(prop.type, str)
+    if name in _FIRST or is_required:
+        step.add_argument(name, **options | ({"nargs": "?"} if name == "prompt" else {}))
+    else:
+        step.add_argument("--" + name.replace("_", "-"), **options)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("blender scene.blend --command panfusion", epilog="Join steps with +.")
+    steps = parser.add_subparsers(required=True, metavar="STEP")
+    for kind in operators.CLASSES:
+        if (name := kind.bl_idname.partition(".")[2]) not in _FOR_THE_PANEL:
+            operator = getattr(bpy.ops.panfusion, name)
+            step = steps.add_parser(name.replace("_", "-"), help=kind.__doc__)
+            step.set_defaults(run=partial(operator, "EXEC_DEFAULT"))
+            for prop in operator.get_rna_type().properties[1:]:
+                if not prop.is_hidden:
+                    _add_argument(step, prop, name in ("download_model", "remove_model"))
+    for function in (_render, _save):
+        step = steps.add_parser(function.__name__.lstrip("_"), help=function.__doc__)
+        step.set_defaults(run=function)
+        step.add_argument("filepath", type=_absolute)
+    return parser
+
+
+def main(arguments: list[str]) -> int:
+    """All steps are checked before the first runs."""
+    parser, groups = _parser(), [list(words) for plus, words in groupby(arguments, "+".__eq__) if not plus]
+    try:
+        for step in [vars(parser.parse_args(words)) for words in groups or [[]]]:
+            step.pop("run")(**step)
+    except SystemExit as refusal:
+        return int(refusal.code or 0)
+    except RuntimeError as error:
+        print("panfusion:", str(error).strip().removeprefix("Error: "), file=sys.stderr)
+        return 1
+    return 0

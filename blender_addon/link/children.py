@@ -1,0 +1,69 @@
+"""The processes that the add-on starts. None outlives it."""
+
+import atexit
+import os
+import subprocess
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import IO
+
+from . import Problem
+from .steps import Progress, Steps
+
+_tools: set[subprocess.Popen[bytes]] = set()
+
+
+def home() -> Path:
+    return Path(os.environ.get("PANFUSION_HOME") or Path.home() / ".panfusion")
+
+
+def start(command: Sequence[object], log: Path, extra: Mapping[str, str] | None = None) -> subprocess.Popen[bytes]:
+    unwanted = ("PYTHONPATH", "PYTHONHOME", "PANFUSION_TOKEN", "VIRTUAL_ENV")  # Blender's, and another backend's
+    environment = {key: value for key, value in os.environ.items() if key not in unwanted}
+    output: IO[bytes]
+    try:
+        home().mkdir(mode=0o700, parents=True, exist_ok=True)
+        with log.open("wb") as output:
+            return subprocess.Popen(
+                [str(word) for word in command],
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                env={"PYTHONUTF8": "1", **(extra or {}), **environment},
+                creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+            )
+    except OSError as error:
+        raise Problem(f"{command[0]} could not be started: {error}") from error
+
+
+def last_words(log: Path) -> str:
+    """The end of a log, from its last error on."""
+    lines = [line.strip() for line in log.read_text("utf-8", "replace").splitlines() if line.strip()][-8:]
+    starts = [index for index, line in enumerate(lines) if line.lower().startswith(("error", "×", "panfusion:"))]
+    return " ".join(lines[starts[-1] if starts else -1 :]).removeprefix("panfusion: ")[:400] or "it said nothing"
+
+
+def run(
+    command: Sequence[object], doing: str, fraction: Callable[[str], float], extra: Mapping[str, str] | None = None
+) -> Steps[None]:
+    """Run a tool to its end. `fraction` reads its progress from the end of its log."""
+    log = home() / "tool.log"
+    _tools.add(child := start(command, log, extra))
+    try:
+        while child.poll() is None:
+            with log.open("rb") as file:
+                file.seek(max(0, log.stat().st_size - 20_000))
+                text = file.read().decode("utf-8", "replace")
+            yield Progress(doing, fraction(text))
+    finally:
+        child.kill()
+        child.wait()
+        _tools.discard(child)
+    if child.returncode:
+        raise Problem(f"{doing} failed: {last_words(log).rstrip('.')}. The log is {log}")
+
+
+@atexit.register
+def _end_tools() -> None:
+    for child in _tools:
+        child.kill()

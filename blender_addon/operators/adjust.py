@@ -1,0 +1,70 @@
+"""Adjusting the world."""
+
+import math
+from typing import Any
+
+import bpy
+from bpy.props import BoolProperty, FloatProperty, IntProperty
+
+from ..scene import controls, helpers, walls, world
+from .base import ONCE, Quick
+
+_ADJUSTABLE = ("rotation", "exposure", "temperature", "background", "blur", "height", "radius")
+
+
+class Adjust(Quick, bpy.types.Operator):
+    """Set the world's controls. A world from version 0.1 is given them first"""
+
+    bl_idname = "panfusion.adjust"
+    bl_label = "Add Controls"
+
+    frame: IntProperty(options=ONCE, description="Also set keyframes, at this frame")
+
+    def run(self, context: Any) -> None:
+        sockets = world.with_controls(context.scene.world)
+        for name in filter(self.given, _ADJUSTABLE):
+            sockets[name].default_value = math.radians(self.rotation) if name == "rotation" else getattr(self, name)
+            if self.given("frame"):
+                sockets[name].keyframe_insert("default_value", frame=self.frame)
+
+
+for _name in _ADJUSTABLE:
+    _input = (controls.AIM | controls.GRADE)[_name]
+    Adjust.__annotations__[_name] = FloatProperty(name=_input.label, min=_input.low, max=_input.high, options=ONCE)
+
+
+class _Switch(Quick):
+    enable: BoolProperty(default=True, options=ONCE)
+
+
+class SunLamp(_Switch, bpy.types.Operator):
+    """Turn the panorama's sun or main light into a sun lamp that follows it. The total light stays the same"""
+
+    bl_idname = "panfusion.sun_lamp"
+    bl_label = "Sun Lamp"
+
+    def run(self, context: Any) -> None:
+        helpers.set_sun(context.scene, self.enable)
+
+
+class Ground(_Switch, bpy.types.Operator):
+    """Project the panorama onto the ground, so that objects stand on it, and add a shadow catcher for Cycles"""
+
+    bl_idname = "panfusion.ground"
+    bl_label = "Ground"
+
+    def run(self, context: Any) -> None:
+        helpers.set_ground(context.scene, self.enable)
+
+
+class Project(_Switch, bpy.types.Operator):
+    """Show the panorama on the room's walls, so that parallax and reflections are right as the camera moves"""
+
+    bl_idname = "panfusion.project"
+    bl_label = "Project onto Walls"
+
+    def run(self, context: Any) -> None:
+        walls.project(context.scene, self.enable)
+
+
+CLASSES = (Adjust, SunLamp, Ground, Project)

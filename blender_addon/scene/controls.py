@@ -1,0 +1,141 @@
+"""The two node groups around a world's texture. Their inputs are the controls, so those are live and take keyframes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import bpy
+
+from .nodes import Graph
+
+MARK = "panfusion_group"
+NEUTRAL = 6500  # kelvin
+WARMTH = (4200, 0, -6000)  # a channel's log gain for each unit of 1 / kelvin: a fit to black bodies from 2500 K up
+LUMA = (0.2126, 0.7152, 0.0722)
+MAX_SEEN = 8  # what a blurred or projected picture shows of a light, which would otherwise be noise
+
+
+@dataclass(frozen=True)
+class Input:
+    label: str
+    default: Any
+    low: float = -1e9
+    high: float = 1e9
+    subtype: str = "NONE"
+    hidden: bool = False  # it is always linked
+
+
+# A .blend holds these in this order, so new ones go at the end.
+AIM = {
+    "vector": Input("Vector", (0, 0, 0), hidden=True),
+    "rotation": Input("Rotation", 0.0, subtype="ANGLE"),
+    "blur": Input("Blur", 0.0, 0, 1, "FACTOR"),
+    "ground": Input("Ground", 0.0, 0, 1, "FACTOR"),
+    "foot": Input("Floor Point", (0, 0, 0), subtype="TRANSLATION"),
+    "height": Input("Height", 1.6, 0.001, subtype="DISTANCE"),
+    "radius": Input("Radius", 30.0, 0.01, subtype="DISTANCE"),
+}
+GRADE = {
+    "colour": Input("Colour", (0, 0, 0), hidden=True),
+    "looking": Input("Direction", (0, 0, 0), hidden=True),
+    "soft": Input("Soft", 0.0, hidden=True),
+    "exposure": Input("Exposure", 0.0, -20, 20),
+    "temperature": Input("Temperature", float(NEUTRAL), 2000, 20_000),
+    "background": Input("Background", 1.0, 0, 100),
+    "sun_out": Input("Sun Taken Out", 0.0, 0, 1, "FACTOR"),
+    "sun": Input("Sun Direction", (0, 0, 1)),
+    "sun_reach": Input("Sun Reach", 1.0),  # the cosine of its cone
+    "sun_floor": Input("Sun Floor", 0.0),
+}
+
+
+def _grounded(g: Graph, ray: Any, given: dict[str, Any]) -> Any:
+    """From where the panorama was taken, towards where a camera ray meets the ground or the dome around it."""
+    camera = g("VectorTransform", (0, 0, 0), vector_type="POINT", convert_from="CAMERA", convert_to="WORLD")
+    above = g.vector("SUBTRACT", camera, given["foot"])
+    start = g.vector("SUBTRACT", above, g("CombineXYZ", 0, 0, given["height"]))
+    falling = g.math("MAXIMUM", g.vector("DOT_PRODUCT", ray, (0, 0, -1)), 1e-6)
+    to_ground = g.math("DIVIDE", g.math("MAXIMUM", g.vector("DOT_PRODUCT", above, (0, 0, 1)), 1e-3), falling)
+    along = g.vector("DOT_PRODUCT", start, ray)
+    inside = g.math("SUBTRACT", g.math("POWER", given["radius"], 2), g.vector("DOT_PRODUCT", start, start))
+    to_dome = g.math(
+        "SUBTRACT", g.math("SQRT", g.math("MULTIPLY_ADD", along, along, g.math("MAXIMUM", inside, 0))), along
+    )
+    return g.vector("ADD", start, g.vector("SCALE", ray, g.math("MINIMUM", to_ground, to_dome)))
+
+
+def _aim(g: Graph, given: dict[str, Any]) -> dict[str, Any]:
+    seen, ray = g.is_camera_ray(), g.vector("NORMALIZE", given["vector"])
+    ray = g.vector("NORMALIZE", g.mix(g.math("MULTIPLY", seen, given["ground"]), ray, _grounded(g, ray, given)))
+    # Each camera ray is turned aside at random, so the blur clears as the render's samples add up.
+    first = g.node("TexWhiteNoise", ray).outputs[1]
+    scatter = g.vector("SUBTRACT", first, g.node("TexWhiteNoise", first).outputs[1])
+    blur = g.math("MULTIPLY", seen, given["blur"])
+    ray = g.vector("ADD", ray, g.vector("SCALE", scatter, g.math("MULTIPLY", blur, 0.5)))
+    turned = g("VectorRotate", ray, None, given["rotation"], rotation_type="Z_AXIS", invert=True)
+    return {"Vector": g.vector("NORMALIZE", turned), "Soft": g.math("GREATER_THAN", blur, 0.01)}
+
+
+def _grade(g: Graph, given: dict[str, Any]) -> dict[str, Any]:
+    seen, colour = g.is_camera_ray(), given["colour"]
+    in_sun = g.math("GREATER_THAN", g.vector("DOT_PRODUCT", given["looking"], given["sun"]), given["sun_reach"])
+    taken = g.math("MULTIPLY", g.math("MULTIPLY", in_sun, given["sun_out"]), g.math("SUBTRACT", 1, seen))
+    colour = g.mix(taken, colour, g.vector("MINIMUM", colour, given["sun_floor"]))
+    colour = g.mix(given["soft"], colour, g.vector("MINIMUM", colour, (MAX_SEEN,) * 3))
+    shift = g.math("SUBTRACT", g.math("DIVIDE", 1, given["temperature"]), 1 / NEUTRAL)
+    tint = g("CombineXYZ", *(g.math("EXPONENT", g.math("MULTIPLY", shift, warmth)) for warmth in WARMTH))
+    gain = g.math("DIVIDE", g.math("POWER", 2, given["exposure"]), g.vector("DOT_PRODUCT", tint, LUMA))
+    gain = g.math("MULTIPLY", gain, g("Mix", seen, 1, given["background"], data_type="FLOAT"))
+    return {"Colour": g.vector("SCALE", g.vector("MULTIPLY", colour, tint), gain)}
+
+
+def tint_expression(channel: int) -> str:
+    """What `_grade` multiplies a channel by at temperature t, for a driver."""
+    gains = [f"exp({warmth}*(1/t-1/{NEUTRAL}))" for warmth in WARMTH]
+    return f"{gains[channel]}/({'+'.join(f'{luma}*{gain}' for luma, gain in zip(LUMA, gains, strict=True))})"
+
+
+_Build = Callable[[Graph, dict[str, Any]], dict[str, Any]]
+_GROUPS: dict[str, tuple[dict[str, Input], _Build]] = {"Aim": (AIM, _aim), "Grade": (GRADE, _grade)}
+
+
+def group(kind: str) -> Any:
+    """The file's own copy of a group, made at the first need."""
+    if tree := next((one for one in bpy.data.node_groups if one.get(MARK) == kind and not one.library), None):
+        return tree
+    tree, (inputs, build) = bpy.data.node_groups.new(f"PanFusion {kind}", "ShaderNodeTree"), _GROUPS[kind]
+    tree[MARK] = kind
+    for one in inputs.values():
+        shape = "NodeSocketVector" if isinstance(one.default, tuple) else "NodeSocketFloat"
+        tree.interface.new_socket(one.label, socket_type=shape).subtype = one.subtype
+        socket = tree.interface.items_tree[-1]  # a new subtype makes it a new class
+        socket.default_value, socket.min_value, socket.max_value = one.default, one.low, one.high
+        socket.hide_value = one.hidden
+    g = Graph(tree)
+    outputs = build(g, dict(zip(inputs, g.node("NodeGroupInput").outputs, strict=False)))
+    for label, socket in outputs.items():
+        shape = "NodeSocketVector" if socket.type == "VECTOR" else "NodeSocketFloat"
+        tree.interface.new_socket(label, in_out="OUTPUT", socket_type=shape)
+    g.node("NodeGroupOutput", *outputs.values())
+    return tree
+
+
+def sample(g: Graph, vector: Any, image: Any) -> tuple[Any, Any, Any]:
+    """The three nodes that show an image along a vector."""
+    aim = g.node("Group", vector, node_tree=group("Aim"))
+    texture = g.node("TexEnvironment", aim.outputs[0], image=image)
+    return aim, texture, g.node("Group", texture.outputs[0], *aim.outputs, node_tree=group("Grade"))
+
+
+def sockets(owner: Any) -> dict[str, Any]:
+    """The controls of a world or a material, by name. Empty if it does not have both groups."""
+    found: dict[str, Any] = {}
+    for node in owner.node_tree.nodes if owner and owner.node_tree else ():
+        if node.type == "GROUP" and node.node_tree and (kind := node.node_tree.get(MARK)) in _GROUPS:
+            found.update(zip(_GROUPS[kind][0], node.inputs, strict=False))
+    return found if len(found) == len(AIM | GRADE) else {}
+
+
+def source(world: Any, name: str) -> tuple[Any, str]:
+    """A world's control, as a driver's variable."""
+    return world, "node_tree." + sockets(world)[name].path_from_id("default_value")

@@ -1,0 +1,129 @@
+"""Makes a panorama the scene's world. The worlds that were made so are the file's history."""
+
+import json
+import math
+import time
+from pathlib import Path
+from typing import Any
+
+import bpy
+import numpy as np
+
+from ..link import Problem
+from . import controls
+from .nodes import Graph, empty_tree
+
+# Linear Rec.709 in Blender's own colour configuration, and in the ACES and AgX ones.
+_LINEAR_709 = ("Linear Rec.709", "Linear Rec.709 (sRGB)", "Utility - Linear - sRGB", "Linear BT.709", "lin_rec709")
+_MIST = ("use_mist", "intensity", "start", "depth", "height", "falloff")
+RECORD = "panfusion"
+
+
+def _packed_image(name: str, exr: bytes, digest: str) -> Any:
+    """Blender decodes it only when it is first shown."""
+    image = bpy.data.images.new(name, 1, 1, float_buffer=True)
+    spaces = image.colorspace_settings.bl_rna.properties["name"].enum_items.keys()
+    if linear := next((space for space in _LINEAR_709 if space in spaces), None):
+        image.colorspace_settings.name = linear
+    image.pack(data=exr, data_len=len(exr))
+    image.filepath_raw = f"//textures/panfusion_{digest[:12]}.exr"  # where Unpack puts it
+    image.source = "FILE"
+    return image
+
+
+def set_picture(preview: Any, picture: np.ndarray) -> None:
+    """Fill a preview from (height, width, 3) uint8."""
+    for kind, step in (("image", 1), ("icon", max(1, picture.shape[1] // 32))):
+        pixels = np.dstack([picture, np.full(picture.shape[:2], 255, np.uint8)])[::-step, ::step]
+        setattr(preview, f"{kind}_size", pixels.shape[1::-1])
+        getattr(preview, f"{kind}_pixels").foreach_set(np.ascontiguousarray(pixels).view(np.int32).ravel())
+
+
+def create(exr: bytes, digest: str, header: dict[str, str], settings: dict[str, Any]) -> Any:
+    """A new world with the panorama packed into it. `settings` are the panel's, to be used again."""
+    name = " ".join(settings.get("prompt", "Panorama").split())[:48]
+    world = bpy.data.worlds.new(name)
+    g = Graph(empty_tree(world))
+    *_, grade = controls.sample(g, g("TexCoord"), _packed_image(name, exr, digest))
+    g.node("OutputWorld", g("Background", grade.outputs[0]))
+    world.use_fake_user = True
+    world[RECORD] = {
+        "format": 2,
+        "made": time.time(),
+        "prompt": settings.get("prompt", ""),
+        "seed": settings.get("seed", 0),
+        "settings": json.dumps(settings),
+        **{key: header.get(key, "") for key in ("model", "licence", "light")},
+    }
+    if found := light(world):
+        values = {"sun": found["direction"], "sun_reach": math.cos(math.radians(found["reach"]))}
+        for control, value in (values | {"sun_floor": found["floor"]}).items():
+            controls.sockets(world)[control].default_value = value
+    return world
+
+
+def is_generated(world: Any) -> bool:
+    return world is not None and RECORD in world
+
+
+def light(world: Any) -> dict[str, Any] | None:
+    return json.loads(world[RECORD].get("light") or "null")
+
+
+def stored_settings(world: Any) -> dict[str, Any]:
+    record = world[RECORD]
+    return {"prompt": record["prompt"], "seed": record["seed"]} | json.loads(record.get("settings", "{}"))
+
+
+def texture(world: Any) -> Any:
+    """The node that holds a world's panorama, whoever made the world."""
+    nodes = world.node_tree.nodes if world and world.node_tree else ()
+    if node := next((node for node in nodes if node.type == "TEX_ENVIRONMENT" and node.image), None):
+        return node
+    raise Problem("The world has no panorama. Generate one first, or give it an Environment Texture")
+
+
+def file_of(image: Any) -> bytes:
+    if image.is_dirty or image.source != "FILE":
+        raise Problem(f"The image '{image.name}' is not a saved file. Save it first")
+    try:
+        return image.packed_file.data if image.packed_file else Path(image.filepath_from_user()).read_bytes()
+    except OSError as error:
+        raise Problem(f"The image '{image.name}' cannot be read: {error.strerror}. Find its file again") from error
+
+
+def with_controls(world: Any) -> dict[str, Any]:
+    """A generated world's controls. One from version 0.1 gets them now, around its texture."""
+    if not is_generated(world):
+        raise Problem("The scene's world was not generated here. Generate one, or apply one from the history")
+    if world.library:
+        raise Problem("The world is linked from another file. Make it local first")
+    if not controls.sockets(world):
+        old, g = texture(world), Graph(world.node_tree)
+        vector = old.inputs[0].links[0].from_socket if old.inputs[0].links else g("TexCoord")
+        *_, grade = controls.sample(g, vector, old.image)
+        for socket in [link.to_socket for link in old.outputs[0].links]:
+            g.tree.links.new(grade.outputs[0], socket)
+        g.tree.nodes.remove(old)
+    return controls.sockets(world)
+
+
+def show(scene: Any, world: Any) -> None:
+    """Give the scene this world. The old one stays in the file."""
+    if (old := scene.world) is not None and old != world:
+        if not old.library:
+            old.use_fake_user = True
+        if not world.library:
+            world.lightgroup = old.lightgroup
+            for setting in _MIST:
+                setattr(world.mist_settings, setting, getattr(old.mist_settings, setting))
+    if not is_generated(old):
+        scene.panfusion.original_world = old
+    scene.world = world
+
+
+def restore(scene: Any) -> None:
+    """Go back to the artist's own world. The generated one stays in the file."""
+    if is_generated(scene.world):
+        scene.world.use_fake_user = True
+        scene.world = scene.panfusion.original_world

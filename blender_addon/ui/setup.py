@@ -1,0 +1,87 @@
+"""The preferences: the backend on this computer, its models, and backends on others."""
+
+from contextlib import suppress
+from typing import Any
+
+from .. import chosen
+from ..activity import activity
+from ..link import Problem, installer, local
+from ..link.client import Pairing
+from . import widgets
+
+
+def is_missing() -> bool:
+    """Whether there is no backend to use yet."""
+    with suppress(Problem):
+        return (backend := chosen.backend()).is_local and not local.command(backend.program) and not local.recorded()
+    return False
+
+
+def _installation(layout: Any) -> None:
+    row = layout.row()
+    if installer.python() is None:
+        row.label(text="Not installed" if is_missing() else "Not installed by the add-on", icon="INFO")
+        row.operator("panfusion.install", icon="IMPORT")
+    else:
+        outdated = installer.is_outdated()
+        row.label(text="Installed, for another version" if outdated else "Installed", icon="CHECKMARK")
+        if outdated:
+            row.operator("panfusion.install", text="Update Backend", icon="FILE_REFRESH")
+        row.operator("panfusion.uninstall", icon="TRASH")
+
+
+def _models(layout: Any, is_local: bool) -> None:
+    row = layout.row()
+    row.operator("panfusion.list_models", icon="FILE_REFRESH")
+    if is_local:
+        row.operator("panfusion.browse_model", text="Import Model...", icon="FILEBROWSER")
+    for model in activity.models:
+        line = layout.box().split(factor=0.8)
+        text, icon = (
+            line.column(align=True),
+            "SOLO_ON" if model["default"] else "CHECKMARK" if model["installed"] else "BLANK1",
+        )
+        text.label(
+            text=f"{model['name']}, {model['gigabytes']:g} GB. Fits: {model['fits']}", icon=icon, translate=False
+        )
+        text.label(text=f"Licence: {model['licence']}", icon="BLANK1", translate=False)
+        if is_local and model["installed"] and model["name"] != "starter":
+            line.operator("panfusion.remove_model").name = model["name"]
+        elif is_local and model["downloadable"]:
+            line.operator("panfusion.download_model").name = model["name"]
+
+
+def _network(layout: Any, preferences: Any) -> None:
+    column, paired = widgets.split_column(layout), ""
+    for name in ("pairing", "address"):
+        column.prop(preferences, name)
+    with suppress(Problem):
+        paired = Pairing.parse(preferences.pairing).fingerprint
+    row = layout.row()
+    row.operator("panfusion.discover", icon="VIEWZOOM")
+    if preferences.pairing or preferences.address:
+        row.operator("panfusion.use_backend", text="Use This Computer")
+    for one in activity.found or ():
+        line = layout.box().split(factor=0.7)
+        line.label(text=f"{one.name} ({one.address}): {one.device}, {one.model}", translate=False)
+        if one.fingerprint == paired:
+            line.operator("panfusion.use_backend").address = str(one.address)
+        else:
+            line.label(text="Paste its pairing string")
+
+
+def draw_preferences(preferences: Any, context: Any) -> None:
+    layout = preferences.layout
+    if activity.steps is not None:
+        widgets.progress(layout)
+    widgets.note(layout, context)
+    layout.label(text="Backend on This Computer")
+    _installation(layout)
+    layout.label(text="Models")
+    _models(layout, chosen.backend().is_local)
+    layout.label(text="Backend on Another Computer")
+    _network(layout, preferences)
+    header, body = layout.panel("panfusion_advanced", default_closed=True)
+    header.label(text="Advanced")
+    for name in ("token", "program") if body else ():
+        widgets.split_column(body).prop(preferences, name)

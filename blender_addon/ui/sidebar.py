@@ -1,0 +1,211 @@
+"""The sidebar. Its first view is a prompt, the room and one button."""
+
+from typing import Any
+
+import bpy
+
+from ..activity import activity
+from ..scene import controls, helpers, walls, world
+from . import widgets
+from .setup import is_missing
+
+
+class _Sidebar:
+    bl_space_type = "VIEW_3D"
+    bl_region_type = "UI"
+    bl_category = "PanFusion"
+    layout: Any
+
+
+def _pictures(layout: Any, context: Any) -> None:
+    width = widgets.columns_of(context) - 3
+    for place in ("room", "live"):
+        if place in activity.pictures:
+            layout.template_icon(widgets.picture(place), scale=min(width, 9))
+    if activity.drafts:
+        grid = layout.grid_flow(row_major=True, columns=2, even_columns=True)
+        for index, draft in enumerate(activity.drafts):
+            cell = grid.column(align=True)
+            cell.template_icon(widgets.picture(f"draft {index}"), scale=width / 2 - 0.3)
+            cell.operator("panfusion.pick", text=f"Pick {draft.order.settings['seed'] % 1000}").index = index
+    if activity.pictures and activity.steps is None:
+        layout.operator("panfusion.hide", icon="X", emboss=False)
+
+
+class GeneratePanel(_Sidebar, bpy.types.Panel):
+    bl_idname = "PANFUSION_PT_generate"
+    bl_label = "Generate Environment"
+
+    def draw(self, context: Any) -> None:
+        layout, options = self.layout, context.scene.panfusion
+        layout.prop(options, "prompt", text="", placeholder="A sunlit loft with white walls")
+        column = widgets.split_column(layout)
+        row = column.row(align=True)
+        row.prop(options, "room")
+        if options.room != "NONE":
+            row.operator("panfusion.show_room", text="", icon="HIDE_OFF")
+        if options.room == "COLLECTION":
+            column.prop(options, "collection")
+
+        row = layout.row()
+        row.scale_y = 1.5
+        if activity.steps is not None:
+            widgets.progress(row)
+        elif is_missing():
+            row.operator("panfusion.install", icon="IMPORT")
+        else:
+            text = {"NEW": "Generate", "VARY": "Vary", "REPAINT": "Repaint", "PHOTO": "Grow from Photo"}[options.mode]
+            row.operator("panfusion.generate", text=text, icon="WORLD")
+        widgets.note(layout, context)
+        if activity.needs_download:
+            layout.operator("panfusion.generate", text="Download and Generate", icon="IMPORT").download = True
+            layout.operator("panfusion.generate", text="Use the Small Starter Model").model = "starter"
+        _pictures(layout, context)
+        if world.is_generated(context.scene.world) or options.stand_ins:
+            layout.operator("panfusion.restore", icon="LOOP_BACK")
+
+
+class _Subpanel(_Sidebar):
+    bl_parent_id = GeneratePanel.bl_idname
+    bl_options = {"DEFAULT_CLOSED"}
+
+
+class OptionsPanel(_Subpanel, bpy.types.Panel):
+    bl_idname = "PANFUSION_PT_options"
+    bl_label = "Options"
+
+    def draw(self, context: Any) -> None:
+        column, options = widgets.split_column(self.layout), context.scene.panfusion
+        for name in ("style", "negative_prompt", "count", "new_seed"):
+            column.prop(options, name)
+        row = column.row()
+        row.active = not options.new_seed
+        row.prop(options, "seed")
+        column.separator()
+        column.prop(options, "model", placeholder="The best installed")
+        column.prop(options, "quality")
+        column.prop(options, "size_preset" if options.size_preset != "AUTO" or not options.size else "size")
+        column.prop(options, "detail")
+
+
+class RoomPanel(_Subpanel, bpy.types.Panel):
+    bl_idname = "PANFUSION_PT_room"
+    bl_label = "Room"
+
+    def draw(self, context: Any) -> None:
+        column, options = widgets.split_column(self.layout), context.scene.panfusion
+        column.active = options.room != "NONE"
+        column.prop(options, "viewpoint")
+        if options.viewpoint == "OBJECT":
+            column.prop(options, "viewpoint_object")
+        column.prop(options, "layout_strength", text="Strength")
+        column.prop(options, "let_light_through")
+
+
+class EditPanel(_Subpanel, bpy.types.Panel):
+    bl_idname = "PANFUSION_PT_edit"
+    bl_label = "Vary, Repaint, From a Photo"
+
+    def draw(self, context: Any) -> None:
+        column, options = widgets.split_column(self.layout), context.scene.panfusion
+        column.prop(options, "mode")
+        if options.mode == "VARY":
+            column.prop(options, "strength")
+        elif options.mode == "REPAINT":
+            column.template_ID(options, "mask", open="image.open")
+            column.operator("panfusion.new_mask", icon="BRUSH_DATA")
+            hint = (
+                "What is white in the mask is repainted"
+                if options.mask
+                else "With no mask, what the camera sees is repainted"
+            )
+            widgets.paragraph(column, context, hint)
+        elif options.mode == "PHOTO":
+            column.template_ID(options, "photo", open="image.open")
+            widgets.paragraph(column, context, "The photo goes where the scene's camera looks, as wide as its lens")
+
+
+def _toggle(layout: Any, operator: str, is_on: bool, icon: str, *, possible: bool = True) -> None:
+    row = layout.row()
+    row.enabled = possible or is_on
+    row.operator(f"panfusion.{operator}", icon=icon, depress=is_on).enable = not is_on
+
+
+class AdjustPanel(_Sidebar, bpy.types.Panel):
+    bl_idname = "PANFUSION_PT_adjust"
+    bl_label = "Adjust"
+
+    @classmethod
+    def poll(cls, context: Any) -> bool:
+        return world.is_generated(context.scene.world)
+
+    def draw(self, context: Any) -> None:
+        layout, scene = self.layout, context.scene
+        if not (sockets := controls.sockets(scene.world)):
+            layout.operator("panfusion.adjust", icon="ADD")
+            return
+
+        def sliders(*names: str) -> None:
+            column = widgets.split_column(layout, animated=True)
+            for name in names:
+                column.prop(sockets[name], "default_value", text=(controls.AIM | controls.GRADE)[name].label)
+
+        sliders("rotation", "exposure", "temperature", "background", "blur")
+        has_light = world.light(scene.world) is not None
+        _toggle(layout, "sun_lamp", bool(helpers.find(scene, "sun_lamp")), "LIGHT_SUN", possible=has_light)
+        _toggle(layout, "project", walls.is_projected(scene), "HOME", possible=bool(scene.panfusion.stand_ins))
+        _toggle(layout, "ground", grounded := sockets["ground"].default_value > 0, "VIEW_PERSPECTIVE")
+        if grounded:
+            sliders("height", "radius")
+
+
+class HistoryList(bpy.types.UIList):
+    bl_idname = "PANFUSION_UL_history"
+
+    def draw_item(self, context: Any, layout: Any, data: Any, item: Any, icon: int, owner: Any, name: str) -> None:
+        icon = item.preview.icon_id if item.preview else 0
+        layout.label(text=item[world.RECORD]["prompt"], icon_value=icon, translate=False)
+        if item == context.scene.world:
+            layout.label(text="", icon="CHECKMARK")
+
+    def filter_items(self, context: Any, data: Any, name: str) -> tuple[list[int], list[int]]:
+        """Generated worlds only, the newest first."""
+        records = [one.get(world.RECORD) for one in getattr(data, name)]
+        shown = [bool(record) and self.filter_name.lower() in record["prompt"].lower() for record in records]
+        ages = [(index, -record.get("made", 0) if record else 0) for index, record in enumerate(records)]
+        order = bpy.types.UI_UL_list.sort_items_helper(ages, lambda age: age[1])
+        return [self.bitflag_filter_item * one for one in shown], order
+
+
+class HistoryPanel(_Sidebar, bpy.types.Panel):
+    bl_idname = "PANFUSION_PT_history"
+    bl_label = "History"
+
+    @classmethod
+    def poll(cls, context: Any) -> bool:
+        return any(map(world.is_generated, bpy.data.worlds))
+
+    def draw(self, context: Any) -> None:
+        layout, options, worlds = self.layout, context.scene.panfusion, bpy.data.worlds
+        layout.template_list(HistoryList.bl_idname, "", bpy.data, "worlds", options, "history_index", rows=3)
+        if not 0 <= options.history_index < len(worlds) or not world.is_generated(
+            chosen := worlds[options.history_index]
+        ):
+            return
+        row = layout.row(align=True)
+        row.operator("panfusion.apply").world = chosen.name
+        for name, icon in {
+            "reuse": "COPYDOWN",
+            "save_exr": "FILE_TICK",
+            "mark_asset": "ASSET_MANAGER",
+            "forget": "TRASH",
+        }.items():
+            row.operator(f"panfusion.{name}", text="", icon=icon).world = chosen.name
+        if chosen.preview:
+            layout.template_icon(chosen.preview.icon_id, scale=min(widgets.columns_of(context) - 3, 9))
+        record = chosen[world.RECORD]
+        facts = [f"Seed {record['seed']}", record.get("model"), record.get("licence")]
+        widgets.paragraph(layout, context, ", ".join(filter(None, facts)), margin=7)
+
+
+CLASSES = (GeneratePanel, OptionsPanel, RoomPanel, EditPanel, AdjustPanel, HistoryList, HistoryPanel)
