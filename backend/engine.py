@@ -1,28 +1,40 @@
 """Holds one model at a time, and tries again at a safer setting when it fails."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
-import diffusers
 import numpy as np
 import torch
-import transformers
 
 from panfusion import hardware
 from panfusion.errors import BlankResultError, PanFusionError
-from panfusion.models import choice, install, loading
+from panfusion.models import choice, install
 from panfusion.models.catalogue import Model
 from panfusion.models.store import Installed, Lora
 from panfusion.monitor import Monitor
 
+from .startup import importing
+
 BLANK = 2.5 / 255  # a picture with less contrast than this shows nothing
+
+
+@cache
+def loader() -> Any:
+    """Imported at the first need: diffusers takes seconds, and enhancing a picture does without it."""
+    with importing():
+        import diffusers
+        import transformers
+
+        from panfusion.models import loading
+    for library in (diffusers, transformers):
+        library.logging.set_verbosity_error()
+        library.logging.disable_progress_bar()
+    return loading
 
 
 class Engine:
     def __init__(self, device: str = "auto", loras: tuple[Lora, ...] = ()) -> None:
-        for library in (diffusers, transformers):
-            library.logging.set_verbosity_error()
-            library.logging.disable_progress_bar()
         self.device, self.loras = hardware.choose_device(device), loras
         self.machine = hardware.describe(self.device)
         self.installed: Installed | None = None
@@ -43,26 +55,26 @@ class Engine:
         if changed := installed != self.installed:
             monitor.progress("Loading")
             self.unload()
-            self.pipe = loading.read(installed, self.device)
+            self.pipe = loader().read(installed, self.device)
             self.pipe.set_progress_bar_config(disable=True)
         if layout and self.pipe.controlnet is None:
-            loading.add_depth(self.pipe, monitor)
+            loader().add_depth(self.pipe, monitor)
             changed = True
         if changed:
             try:
-                loading.place(self.pipe, self.device)
+                loader().place(self.pipe, self.device)
             except RuntimeError as error:  # another program took the memory meanwhile
                 if not hardware.is_out_of_memory(error):
                     raise
-                loading.place(self.pipe, self.device, "model")
+                loader().place(self.pipe, self.device, "model")
             self.installed = installed
 
     def _to_fp32(self) -> bool:
         if self.pipe.unet.dtype == torch.float32:
             return False
-        loading.place(self.pipe, self.device, "model")
+        loader().place(self.pipe, self.device, "model")
         self.pipe.to(torch.float32)
-        loading.place(self.pipe, self.device)
+        loader().place(self.pipe, self.device)
         return True
 
     def paint(self, call: Callable[[Any], np.ndarray], monitor: Monitor, *, may_be_blank: bool = False) -> np.ndarray:
@@ -82,7 +94,7 @@ class Engine:
             hardware.release_memory()  # out here, where no traceback holds on to the failed attempt
             if blank and not self._to_fp32():
                 raise BlankResultError(f"{blank}; try another seed, a lower guidance or a weaker LoRA")
-            if not blank and not loading.economise(self.pipe):
+            if not blank and not loader().economise(self.pipe):
                 raise PanFusionError(
                     f"the {self.device.type} device ran out of memory, even with offloading; "
                     "close other programs, or use a smaller model or size"

@@ -5,11 +5,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from diffusers import DPMSolverMultistepScheduler
 
 from panfusion.color import to_linear, to_srgb
 from panfusion.finish.poles import repair_poles
-from panfusion.layout import ENCODINGS
 from panfusion.monitor import Monitor
 from panfusion.preview import Previewer
 from panfusion.resize import Kernel, resample
@@ -34,14 +32,12 @@ class Painter:
     @property
     def settings(self) -> dict[str, Any]:
         pipe, request = self._engine.pipe, self._request
-        usual = ENCODINGS[pipe.config.layout_encoding].strength
-        strength = usual if request.layout_strength is None else request.layout_strength
         return {
             "steps": self._steps,
             "guidance": self._guidance,
             "views": self._views,
             "layout": request.layout is not None,
-            "layout_strength": None if request.layout is None else strength,
+            "layout_strength": request.layout_strength,
             "quality": request.quality,
             "device": self._engine.device.type,
             "dtype": str(pipe.unet.dtype).removeprefix("torch."),
@@ -50,6 +46,8 @@ class Painter:
         }
 
     def _call(self, stage: str, pipe: Any, *, copies: int = 1, previews: bool = False, **options: Any) -> np.ndarray:
+        from diffusers import DPMSolverMultistepScheduler
+
         previewer = Previewer(pipe, self._monitor.preview) if previews else None
 
         def report(pipe: Any, step: int, _: Any, tensors: dict[str, torch.Tensor]) -> None:

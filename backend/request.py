@@ -34,7 +34,7 @@ class Request(BaseModel):
     guidance: float | None = Field(None, ge=1, le=30, description="The model's own if absent")
     views: bool = Field(True, description="False runs the panorama branch alone")
     layout: bytes | None = _file("An EXR, .npy or 16-bit PNG distance map")
-    layout_strength: float | None = Field(None, ge=0, le=2, description="The model's own if absent")
+    layout_strength: float = Field(1.0, ge=0, le=2, description="How firmly the layout steers")
     image: bytes | None = _file("A panorama to vary, repaint or enhance")
     mask: bytes | None = _file("A 2:1 picture that is white where to repaint `image`")
     photo: bytes | None = _file("An ordinary photograph to grow the panorama from")
@@ -64,7 +64,7 @@ class Request(BaseModel):
             "fov: a photo and its field of view go together": photo != (self.fov is not None),
             "yaw and pitch place a photo, and there is none": not photo and (self.yaw or self.pitch),
             "strength: it needs an image or a photo": self.strength is not None and not (image or photo),
-            "layout_strength: it needs a layout": self.layout_strength is not None and self.layout is None,
+            "layout_strength: it needs a layout": self.layout_strength != 1 and self.layout is None,
             "enhance takes no layout, mask or strength": enhancing and (self.layout or self.mask or self.strength),
         }
         for fault, found in faults.items():

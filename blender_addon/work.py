@@ -35,7 +35,7 @@ class Ready:
             return self.order.request
         turn = round((self.order.rotation or 0) / math.pi * len(self.room.distances))
         np.save(stream := io.BytesIO(), np.roll(self.room.distances, turn, 1))
-        strength = round(self.order.settings["layout_strength"], 3) or None
+        strength = round(self.order.settings["layout_strength"], 3)
         return self.order.request | {"layout": stream.getvalue(), "layout_strength": strength}
 
 
@@ -120,4 +120,4 @@ def show_room(order: Order) -> Steps[str]:
     activity.pictures["room"] = np.where(np.isfinite(distances)[..., None], shade[..., None], (70, 130, 220)).astype(
         "u1"
     )
-    return f"{len(ready.room.objects)} objects, from {np.exp(logs.min()):.1f} to {np.exp(logs.max()):.1f} m away"
+    return f"From {np.exp(logs.min()):.1f} to {np.exp(logs.max()):.1f} m away"

@@ -51,7 +51,7 @@ def inverse_depth(layout: ArrayLike, height: int) -> np.ndarray:
 @dataclass(frozen=True)
 class Encoding:
     encode: Callable[[ArrayLike, int], np.ndarray]
-    strength: float  # by default
+    strength: float  # the usual scale of the ControlNet's residuals
     until: float  # the share of the steps that it steers
 
 

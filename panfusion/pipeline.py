@@ -257,12 +257,12 @@ class PanFusionPipeline(DiffusionPipeline):
             mask = packing.pack(masks + [self._rigs(height)[0].sample(masks[0], shape[-1]) for shape in views])
         return Start(packing.pack(parts).expand(batch, -1, -1, -1), strength, mask)
 
-    def _steering(self, denoiser: Denoiser, layout: Any, strength: float | None, height: int) -> Steering:
+    def _steering(self, denoiser: Denoiser, layout: Any, strength: float, height: int) -> Steering:
         encoding = ENCODINGS[self.config.layout_encoding]
         distances = layout.float().cpu().numpy() if isinstance(layout, Tensor) else layout
         hint = torch.from_numpy(encoding.encode(distances, height)).to(self.placement.device, self.unet.dtype)
         turns = [denoiser.embed_layout(hint.roll(turn * height // 2, -1).expand(1, 3, -1, -1)) for turn in range(4)]
-        return Steering(turns, encoding.strength if strength is None else strength, encoding.until)
+        return Steering(turns, strength * encoding.strength, encoding.until)
 
     @torch.no_grad()
     def decode(self, latents: Tensor, wrap: bool = True) -> Tensor:
@@ -289,7 +289,7 @@ class PanFusionPipeline(DiffusionPipeline):
         callback_on_step_end: Callback | None = None,
         views: bool = True,
         *,
-        layout_strength: float | None = None,
+        layout_strength: float = 1.0,
         image: PipelineImageInput | None = None,
         mask_image: PipelineImageInput | None = None,
         strength: float = 0.6,
@@ -302,7 +302,7 @@ class PanFusionPipeline(DiffusionPipeline):
 
         Args:
             layout: An H x 2H array of metres to the walls, floor and ceiling, of any size. Openings are 0 or infinity.
-            layout_strength: The scale of the ControlNet's residuals.
+            layout_strength: How firmly the layout steers, as a multiple of the usual for this ControlNet.
             latents: The panorama's starting noise. The views' noise is sampled from it.
             callback_on_step_end: Gets the panorama's `latents`, never rotated, and may return others. It also gets
                 `denoised`, the latents that the network now expects at the end.

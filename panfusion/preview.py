@@ -7,7 +7,6 @@ from weakref import WeakKeyDictionary
 
 import torch
 import torch.nn.functional as F
-from diffusers import AutoencoderTiny
 from PIL import Image
 from torch import Tensor
 
@@ -33,7 +32,7 @@ class Previewer:
 
     def __init__(self, pipe: Any, show: Callable[[Image.Image], None]) -> None:
         self._pipe, self._show, self._due = pipe, show, 0.0
-        if not isinstance(pipe.vae, AutoencoderTiny) and pipe.vae not in _colours:
+        if type(pipe.vae).__name__ != "AutoencoderTiny" and pipe.vae not in _colours:
             _colours[pipe.vae] = _fit_colours(pipe)
 
     def offer(self, latents: Tensor) -> None:

@@ -25,6 +25,14 @@ def resample(pixels: np.ndarray, width: int, kernel: Kernel = Kernel.BILINEAR, r
     return np.stack([_resample(channel, width, kernel, rows) for channel in np.moveaxis(pixels, -1, 0)], -1)
 
 
+def shrunk(pixels: np.ndarray, width: int) -> np.ndarray:
+    """A large (H, 2H, C) map, halved quickly for as long as that is exact and leaves it this wide."""
+    while pixels.shape[1] >= 2 * width and len(pixels) % 2 == 0:
+        rows = pixels[::2] + pixels[1::2]
+        pixels = (rows[:, ::2] + rows[:, 1::2]) / 4
+    return pixels
+
+
 def blur(pixels: np.ndarray, detail: int) -> np.ndarray:
     """What is left of an (H, 2H, C) map at `detail` pixels around."""
     return resample(resample(pixels, detail), pixels.shape[1])
@@ -52,8 +60,8 @@ def resize(radiance: np.ndarray, width: int) -> np.ndarray:
 
 
 def keep_energy(result: np.ndarray, source: np.ndarray) -> np.ndarray:
-    """Scale `result` in place to the energy of `source`."""
-    want, got = (sphere.flux(one).sum() * 2 * len(one) / one.shape[1] for one in (source, result))
-    if abs(got - want) > 1e-3 * want:
-        result *= np.float32(want / max(got, 1e-30))
+    """Scale each channel of `result`, in place, to its energy in `source`."""
+    want, got = (sphere.flux(one) * 2 * len(one) / one.shape[1] for one in (source, result))
+    if not np.allclose(got, want, rtol=1e-3, atol=0):
+        result *= (want / np.maximum(got, 1e-30)).astype(np.float32)
     return result

@@ -4,6 +4,7 @@ import argparse
 from typing import Any
 
 from ..local_files import FORMATS, check_output, read_input
+from ..startup import importing
 from . import options
 
 
@@ -27,10 +28,11 @@ def run(args: argparse.Namespace) -> None:
         request.check_files(names)
     model = options.model(args)
 
-    from panfusion.formats.export import ENCODERS, cube_faces
+    with importing():
+        from panfusion.formats.export import ENCODERS, cube_faces
 
-    from ..runner import Runner
-    from .terminal import Terminal
+        from ..runner import Runner
+        from .terminal import Terminal
 
     with Terminal() as terminal:
         result = Runner(*model).run(request, terminal, names)
@@ -61,7 +63,7 @@ def register(commands: Any) -> None:
     }
     for field, text in files.items():
         command.add_argument(f"--{field}", metavar="FILE", type=options.path, help=text)
-    command.add_argument("--layout-strength", type=float, help="from 0 to 2 (default: the model's own)")
+    command.add_argument("--layout-strength", type=float, help="how firmly it steers, from 0 to 2 (default: 1)")
     command.add_argument("--strength", type=float, help="how far to depart from the image, up to 1")
     command.add_argument("--fov", type=float, help="degrees across the photograph's width")
     command.add_argument("--yaw", type=float, help="degrees from the middle column to the photograph, rightwards")

@@ -15,6 +15,7 @@ from panfusion.files import write
 from panfusion.monitor import Cancelled, Monitor
 
 from ..request import Request
+from ..startup import importing
 
 
 class _Reporter(Monitor):
@@ -69,7 +70,9 @@ def _end_with_the_service() -> None:
 def main(connection: Connection, model: tuple[Any, ...]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # a terminal sends it to the service too
     threading.Thread(target=_end_with_the_service, daemon=True).start()
-    from ..runner import Runner
+    with importing():
+        from ..engine import loader
+        from ..runner import Runner
 
     try:
         runner = Runner(*model)
@@ -77,6 +80,7 @@ def main(connection: Connection, model: tuple[Any, ...]) -> None:
         connection.send(("broken", str(error), None))
         return
     connection.send(("ready", runner.engine.machine))
+    loader()  # so that the first job does not wait for it
     while True:
         try:
             order, *arguments = connection.recv()

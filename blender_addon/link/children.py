@@ -2,10 +2,10 @@
 
 import atexit
 import os
+import re
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import IO
 
 from . import Problem
 from .steps import Progress, Steps
@@ -19,8 +19,9 @@ def home() -> Path:
 
 def start(command: Sequence[object], log: Path, extra: Mapping[str, str] | None = None) -> subprocess.Popen[bytes]:
     unwanted = ("PYTHONPATH", "PYTHONHOME", "PANFUSION_TOKEN", "VIRTUAL_ENV")  # Blender's, and another backend's
-    environment = {key: value for key, value in os.environ.items() if key not in unwanted}
-    output: IO[bytes]
+    extra = extra or {}
+    merged = {"PYTHONUTF8": "1", **extra, **os.environ}  # the user's own come first, and an empty one unsets
+    environment = {key: value for key, value in merged.items() if key not in unwanted and (value or key not in extra)}
     try:
         home().mkdir(mode=0o700, parents=True, exist_ok=True)
         with log.open("wb") as output:
@@ -29,7 +30,7 @@ def start(command: Sequence[object], log: Path, extra: Mapping[str, str] | None 
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
-                env={"PYTHONUTF8": "1", **(extra or {}), **environment},
+                env=environment,
                 creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
             )
     except OSError as error:
@@ -40,7 +41,9 @@ def last_words(log: Path) -> str:
     """The end of a log, from its last error on."""
     lines = [line.strip() for line in log.read_text("utf-8", "replace").splitlines() if line.strip()][-8:]
     starts = [index for index, line in enumerate(lines) if line.lower().startswith(("error", "×", "panfusion:"))]
-    return " ".join(lines[starts[-1] if starts else -1 :]).removeprefix("panfusion: ")[:400] or "it said nothing"
+    lines = lines[starts[-1] if starts else -1 :]
+    said = " ".join(lines if len(lines) < 4 else [*lines[:2], lines[-1]])
+    return re.sub(r"^(panfusion|error): ", "", said)[:400] or "it said nothing"
 
 
 def run(

@@ -96,7 +96,6 @@ def install() -> Steps[None]:
         yield from children.run(fetch, "Fetching uv", lambda _: 0.02)
         (root() / "uv" / READY).touch()
 
-    # These are defaults: the user's own variables come first.
     settings = {"UV_CACHE_DIR": str(root() / "cache"), "UV_PYTHON_INSTALL_DIR": str(root() / "python")}
     settings |= {"UV_TORCH_BACKEND": "auto", "UV_NO_CONFIG": "1", "UV_COMPILE_BYTECODE": "1"}
     interpreter = _python_in(target)

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Generator
 from concurrent.futures import Future, wait
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,7 +15,7 @@ T = TypeVar("T")
 class Progress:
     message: str
     fraction: float = 0
-    picture: np.ndarray | None = None  # (height, width, 3) uint8, top row first
+    picture: np.ndarray | None = field(default=None, compare=False)  # (height, width, 3) uint8, top row first
 
 
 Steps = Generator[Progress | None, None, T]

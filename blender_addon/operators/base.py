@@ -7,10 +7,10 @@ import bpy
 
 from ..activity import activity
 from ..link import NeedsDownload, Problem
-from ..link.steps import Steps
+from ..link.steps import Progress, Steps
 
 ONCE = {"SKIP_SAVE"}  # an argument that is left out comes from the panel, not from the last call
-POLL = 0.03  # seconds
+POLL, REDRAW = 0.03, 0.15  # seconds
 
 
 class Quick:
@@ -48,6 +48,8 @@ class Slow(Quick):
     """`run` gives steps. They block a script, and run in the background from a button."""
 
     attended = False  # is somebody there to ask?
+    _drawn: Progress | None = None
+    _due = 0.0
 
     @classmethod
     def poll(cls: Any, context: Any) -> bool:
@@ -110,7 +112,9 @@ class Slow(Quick):
         finally:
             if outcome is not None:
                 self.cancel(context)
-            _redraw(context)
+            if outcome is not None or (activity.progress != self._drawn and time.monotonic() > self._due):
+                self._drawn, self._due = activity.progress, time.monotonic() + REDRAW
+                _redraw(context)
         return outcome or {"PASS_THROUGH"}
 
     def cancel(self, context: Any) -> None:

@@ -45,6 +45,8 @@ class Generate(Slow, bpy.types.Operator):
 
     def run(self, context: Any) -> Steps[str]:
         option = partial(_option, self, context)
+        if self.attended and self.given("model"):  # the artist has declined a download, and is not asked again
+            context.scene.panfusion.model = self.model
         wanted = order.read(context, option, new_seed=context.scene.panfusion.new_seed and not self.given("seed"))
         # A script is promised a world, so the panel's number of thumbnails is not its own.
         count = option("count") if self.attended or self.given("count") else 1

@@ -18,10 +18,10 @@ class _Sidebar:
 
 
 def _pictures(layout: Any, context: Any) -> None:
-    width = widgets.columns_of(context) - 3
+    width = widgets.columns_of(context) - 2.6
     for place in ("room", "live"):
         if place in activity.pictures:
-            layout.template_icon(widgets.picture(place), scale=min(width, 9))
+            layout.template_icon(widgets.picture(place), scale=min(width, 12))
     if activity.drafts:
         grid = layout.grid_flow(row_major=True, columns=2, even_columns=True)
         for index, draft in enumerate(activity.drafts):
@@ -202,7 +202,7 @@ class HistoryPanel(_Sidebar, bpy.types.Panel):
         }.items():
             row.operator(f"panfusion.{name}", text="", icon=icon).world = chosen.name
         if chosen.preview:
-            layout.template_icon(chosen.preview.icon_id, scale=min(widgets.columns_of(context) - 3, 9))
+            layout.template_icon(chosen.preview.icon_id, scale=min(widgets.columns_of(context) - 3, 12))
         record = chosen[world.RECORD]
         facts = [f"Seed {record['seed']}", record.get("model"), record.get("licence")]
         widgets.paragraph(layout, context, ", ".join(filter(None, facts)), margin=7)

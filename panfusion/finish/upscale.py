@@ -18,6 +18,7 @@ from ..resize import Kernel, keep_energy, resample
 from ..tiles import tiled
 
 TILE, OVERLAP = 256, 24  # pixels of the input
+DARK = 1e-3
 
 Sharpen = Callable[[np.ndarray], np.ndarray]  # an (H, 2H, 3) sRGB picture in [0, 1] to a larger one
 
@@ -57,11 +58,11 @@ def enlarge(radiance: np.ndarray, sharpen: Sharpen) -> np.ndarray:
     for rows in bands:
         result[rows] = to_linear(sharp[rows].clip(0, 1))
     width, coarse = result.shape[1], max(16, old // 8 * 2)
-    gain = (resample(low, coarse) + 1e-3) / (resample(result, coarse) + 1e-3)
+    gain = (resample(low, coarse) + DARK) / (resample(result, coarse) + DARK)
     # The light above white goes to the pixels that are now brightest, so that a window's edge is sharp too.
     bright = (result.max(-1, keepdims=True) / KNEE).clip(0.3, 1) ** 4
     high /= resample(bright, old)
     for rows in bands:
-        result[rows] *= resample(gain, width, rows=rows) / scale
+        result[rows] = ((result[rows] + DARK) * resample(gain, width, rows=rows) - DARK).clip(0) / scale
         result[rows] += resample(high, width, rows=rows) * bright[rows] / scale
     return keep_energy(result, radiance)

@@ -6,7 +6,7 @@ import numpy as np
 
 from .. import sphere
 from ..color import LUMA
-from ..resize import Kernel, resample
+from ..resize import Kernel, resample, shrunk
 
 ROWS = 128
 POINT, BROAD = np.radians(4), np.radians(30)  # the radii within which a light is looked for
@@ -49,8 +49,9 @@ def _centred(radiance: np.ndarray, direction: np.ndarray, reach: float, floor: f
 
 def main_light(radiance: np.ndarray) -> Light | None:
     """None where no light stands out, as under an overcast sky."""
-    small = resample(radiance, 2 * ROWS, Kernel.BOX)
-    total = float(sphere.flux(radiance) @ LUMA)
+    middling = shrunk(radiance, 1024)
+    small = resample(middling, 2 * ROWS, Kernel.BOX)
+    total = float(sphere.flux(middling) @ LUMA)
     floor = 3 * float(sphere.flux(np.minimum(small @ LUMA, total / np.pi))[0]) / (4 * np.pi)
 
     def best(reach: float, rows: int) -> tuple[np.ndarray, float]:
@@ -59,7 +60,7 @@ def main_light(radiance: np.ndarray) -> Light | None:
 
     (point, point_flux), (broad, broad_flux) = best(POINT, ROWS // 2), best(BROAD, 8)
     direction, reach = (point, POINT) if point_flux > 0.5 * broad_flux else (broad, BROAD)
-    source = radiance if reach == POINT or len(radiance) <= 512 else resample(radiance, 1024, Kernel.BOX)
+    source = radiance if reach == POINT else middling
     direction, _ = _centred(source, direction, reach, floor)
     rays, flux = _within(source, direction, reach, floor)
     cosines, weights = (rays @ direction).clip(max=1), flux @ LUMA

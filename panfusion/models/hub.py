@@ -76,7 +76,7 @@ def plan(source: Source, parts: tuple[str, ...] = _PARTS) -> Plan:
     root = PurePosixPath(source.folder)
     settings = [str(root / name) for name in (*_SETTINGS, *(f"{part}/*.json" for part in _PARTS))]
     with _reaching(source):
-        commit, patterns = _commit(source), [*settings, "README.md", ".gitattributes"]
+        commit, patterns = _commit(source), [*settings, "README.md", ".gitattributes"]  # so that some file matches
         snapshot = Path(hub.snapshot_download(source.repo, revision=commit, allow_patterns=patterns, tqdm_class=_Quiet))
         sizes = {file.path: file.size for file in hub.get_cached_repo_tree(source.repo, revision=snapshot.name)}
 

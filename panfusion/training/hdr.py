@@ -33,7 +33,7 @@ class RangeRecipe:
     budget: Budget
 
 
-RANGE = RangeRecipe(4500, Budget(4000, 12, 4e-3))
+RANGE = RangeRecipe(4500, Budget(7500, 12, 4e-3))
 
 
 def groups(names: list[str]) -> list[int]:

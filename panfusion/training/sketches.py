@@ -85,7 +85,7 @@ def room(rng: Rng, textures: list[np.ndarray]) -> np.ndarray:
     normals = -np.sign(_RAYS) * np.eye(3, dtype=np.float32)[axis]
     face = 2 * axis + (normals.sum(-1) < 0)  # 4 is the floor and 5 the ceiling
 
-    shade = _between(rng, 0.015, 0.2) if rng.random() < 0.3 else rng.uniform(0.25, 0.7)
+    shade = _between(rng, 0.015, 0.2) if rng.random() < 0.3 else rng.uniform(0.25, 0.85)
     paints = np.stack([_colour(rng, 0.15, rng.uniform(0, 0.5)) * shade * rng.lognormal(0, 0.3) for _ in range(6)])
     paints[4] = _colour(rng, 0.2, rng.uniform(0, 0.7)) * _between(rng, 0.08, 0.7)
     if rng.random() < (0.7 if shade < 0.1 else 0.2):  # a white backdrop, as in a studio
@@ -138,7 +138,9 @@ def _sky(rng: Rng, sun: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     aureole = haze * (2.5 * np.exp(-angle / 0.45) + 9 * np.exp(-angle / rng.uniform(0.06, 0.16))) * (1 + low)
     sky = _colour(rng, 0.08, rng.uniform(-1.1, -0.5)) * (1 + rng.uniform(0.5, 2.5) * low) + low * haze
     sky = sky + aureole * _colour(rng, 0.05, warmth)
-    flux = _between(rng, 25, 85) * np.exp(-0.08 / max(sun[2], 0.01)) * _colour(rng, 0.05, warmth + 0.1)
+    flux = _between(rng, 28, 95) * np.exp(-0.04 * (1 + haze) / max(sun[2], 0.01)) * _colour(rng, 0.05, warmth + 0.1)
+    if rng.random() < 0.25:  # behind a veil: it glares as before, and only the dull ground shows that it is weak
+        flux *= _between(rng, 0.005, 0.3)
     if (cover := rng.choice([0, 0, rng.uniform(0.1, 0.8), rng.uniform(0.5, 1.6)])) > 0:
         deck = (_RAYS * (1, 1, 0) / (_UP.clip(0) + 0.2) + (0, 0, 2.5)).astype(np.float32)
         density = look(_noise(rng, 16), deck @ sphere.axes(0, 90).astype(np.float32)) + 4 * cover - 2

@@ -1,5 +1,7 @@
 """The operator, through a running backend and the starter model, judged by what Cycles renders."""
 
+import os
+import re
 import shutil
 import subprocess
 import sys
@@ -9,6 +11,7 @@ import numpy as np
 import pytest
 import sets
 
+from benchmarks.lighting import blender_hdris, load
 from benchmarks.outline import outline_contrast, row_steps
 from panfusion import sphere
 from panfusion.color import LUMA, to_srgb8
@@ -96,6 +99,42 @@ def test_a_sunny_sky_casts_a_shadow_and_an_overcast_one_does_not():
         contrast[prompt] = np.median(ground) / np.percentile(ground, 0.2)
     assert contrast["a sunny meadow"] > 2
     assert contrast["an overcast meadow"] < 1.3
+
+
+def test_a_grey_ball_is_within_a_stop_of_one_under_a_real_hdri(addon, scene):
+    sets.ball((0, 0, 0), 1)
+    sets.camera((0, 0, 2.5), (0, 0, 0))
+    real = {path.stem: load(path) for path in blender_hdris()}
+    for prompt, name in (("a sunny forest", "forest"), ("an overcast city", "city")):
+        generate(prompt, room="NONE")
+        ours = sets.render(16, 16, 64).mean()
+        scene.world = addon("scene.world").create(encode_exr(real[name], {}), "0", {}, {})
+        assert abs(np.log2(ours / sets.render(16, 16, 64).mean())) < 1
+
+
+OTHER_SETUP = """
+import sys, bpy, numpy, sets
+bpy.context.preferences.view.language, bpy.context.preferences.view.use_translate_new_dataname = sys.argv[2], True
+bpy.context.preferences.extensions.repos.new(name="tests", module="tests", custom_directory=sys.argv[1])
+bpy.ops.preferences.addon_enable(module=sets.MODULE)
+bpy.ops.wm.read_homefile(use_empty=True)
+sets.shell(), sets.ball((1, 0, 1.6), 0.3), sets.camera((0, 0, 1.6))
+bpy.ops.panfusion.generate(prompt="a hall at night", seed=1, size=256, quality="DRAFT")
+bpy.ops.panfusion.sun_lamp(), bpy.ops.panfusion.project(), bpy.ops.panfusion.adjust(exposure=1)
+print("result", sets.hdri().colorspace_settings.name, "|", sets.render(16, 16, 64).mean(), flush=True)
+"""
+
+
+def test_aces_and_a_translated_interface_give_the_same_light(addon):
+    def run(language, **environment):
+        command = [sys.executable, "-c", OTHER_SETUP, sets.Path(addon("work").__file__).parent.parent, language]
+        options = {"cwd": sets.Path(sets.__file__).parent, "env": os.environ | environment, "timeout": 300}
+        said = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True, **options).stdout
+        return re.search(r"result (.*) \| (\S+)", said).groups()
+
+    plain, other = run("en_US"), run("ja_JP", OCIO="ocio://cg-config-latest")
+    assert (plain[0], other[0]) == ("Linear Rec.709", "Linear Rec.709 (sRGB)")
+    assert float(other[1]) == pytest.approx(float(plain[1]), rel=0.05)
 
 
 def test_the_old_world_is_kept_and_a_moved_file_renders_without_the_add_on(scene, tmp_path):

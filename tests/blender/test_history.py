@@ -1,12 +1,16 @@
 """Thumbnails, editing, the history, and files from earlier releases."""
 
+import runpy
 from pathlib import Path
 
 import bpy
 import numpy as np
 import pytest
 import sets
-from support import encoded, read_exr
+from PIL import Image
+from support import ROOT, encoded, read_exr
+
+from panfusion.color import to_srgb8
 
 pytestmark = pytest.mark.usefixtures("server", "scene")
 ops = bpy.ops.panfusion
@@ -18,8 +22,6 @@ def generate(prompt="a sunny meadow", **options):
 
 
 def test_several_seeds_come_as_thumbnails_and_the_picked_one_is_finished(addon, scene):
-    from panfusion.color import to_srgb8
-
     sets.shell()
     assert generate("a kitchen", count=3, seed=7, size=512) is None
     pictures = [addon("activity").activity.pictures[f"draft {index}"].astype(int) for index in range(3)]
@@ -73,8 +75,6 @@ def test_a_variation_is_near_the_world_that_it_starts_from():
 
 
 def test_a_panorama_from_a_photo_matches_it_through_the_camera(tmp_path):
-    from panfusion.color import to_srgb8
-
     y, x = np.mgrid[:48, :72]
     photo = np.dstack([60 + 2 * x, 60 + 3 * y, 120 + 60 * np.sin(x / 6)]).astype(np.uint8)
     (tmp_path / "plate é.png").write_bytes(encoded(photo))
@@ -125,6 +125,17 @@ def test_a_file_from_0_1_0_opens_whole_and_can_take_the_controls():
     ops.project()
     ops.restore()
     assert (scene.world.name, scene.objects["Room"].visible_shadow) == ("Mine", True)
+
+
+def test_the_batch_example_renders_one_picture_for_each_prompt(scene, tmp_path, monkeypatch):
+    sets.camera((0, 0, 1))
+    scene.render.engine, scene.cycles.samples, scene.render.resolution_percentage = "CYCLES", 1, 2
+    (tmp_path / "prompts.txt").write_text("a sunny meadow\r\n\r\na forest / at night\r\n", "utf-8-sig")
+    monkeypatch.setattr("sys.argv", ["blender", "--", str(tmp_path / "prompts.txt"), str(tmp_path / "out")])
+    runpy.run_path(str(ROOT / "examples/render_prompts.py"), run_name="__main__")
+    day, night = (np.mean(Image.open(path).convert("L")) for path in sorted(tmp_path.glob("out/*.png")))
+    assert day > 3 * night
+    assert (len(list(tmp_path.glob("out/*.exr"))), len(bpy.data.worlds)) == (2, 0)
 
 
 def test_the_command_runs_steps_and_fails_with_a_status(addon, scene, tmp_path, capsys):

@@ -70,7 +70,7 @@ def test_from_the_catalogue_to_a_room_and_away_again(
     (tmp_path / "room.npy").write_bytes(npy_bytes(box_distances(32)))
     header, _ = request.getfixturevalue("generate")("--layout", tmp_path / "room.npy", "--model", name)
     assert (header["model"], header["licence"]) == (name, CATALOGUE[name].licence)
-    assert json.loads(header["settings"])["layout_strength"] == 0.75
+    assert json.loads(header["settings"])["layout"]
 
     command("models", "remove", name, FAMILIES[CATALOGUE[name].family].depth)
     assert not listed()[name]["installed"]

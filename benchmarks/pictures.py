@@ -1,0 +1,100 @@
+"""Draws the manual's comparisons, from the HDRIs inside bpy, which nothing was trained on.
+
+    python benchmarks/pictures.py docs/images
+
+balls.jpg has a grey ball, a chrome ball and their shadows in Cycles, under true, clipped and recovered light.
+poles.jpg has pinched poles, seen straight on, before and after the repair.
+"""
+
+import runpy
+import sys
+import tempfile
+from pathlib import Path
+
+import bpy
+import numpy as np
+from panfusion_backend.request import Request
+from panfusion_backend.runner import Runner
+from PIL import Image, ImageDraw
+
+from panfusion.color import LUMA, from_srgb8, to_srgb8
+from panfusion.files import muted
+from panfusion.formats.export import encode_exr, encode_png, tone_map
+from panfusion.formats.pictures import decode_picture
+from panfusion.hdr import expand
+from panfusion.hdr.measure import irradiance
+from panfusion.resize import resize
+from panfusion.warp import View
+
+HERE = Path(__file__).parent
+LIGHTING = runpy.run_path(str(HERE / "lighting.py"))
+HDRIS = {path.stem: LIGHTING["load"](path) for path in LIGHTING["blender_hdris"]()}
+
+
+def sheet(rows: list[list[tuple[str, np.ndarray]]], path: Path) -> None:
+    def labelled(label: str, radiance: np.ndarray) -> np.ndarray:
+        ImageDraw.Draw(image := tone_map(radiance)).text((4, 2), label, stroke_width=1, stroke_fill="black")
+        return np.asarray(image)
+
+    Image.fromarray(np.vstack([np.hstack([labelled(*cell) for cell in row]) for row in rows])).save(path, quality=88)
+
+
+def build_scene() -> None:
+    paint = runpy.run_path(str(HERE.parent / "examples/light_a_room.py"))["paint"]
+    bpy.ops.wm.read_factory_settings(use_empty=True)
+    bpy.ops.mesh.primitive_plane_add(size=12)
+    paint(bpy.context.object, 0.35, 0, 1)
+    for x, surface in ((-1.15, (0.18, 0, 1)), (1.15, (0.95, 1, 0.02))):
+        bpy.ops.mesh.primitive_uv_sphere_add(location=(x, 0, 1))
+        bpy.ops.object.shade_smooth()
+        paint(bpy.context.object, *surface)
+    bpy.ops.object.camera_add(location=(0, -6.2, 7.2), rotation=(np.pi / 4, 0, 0))
+    scene = bpy.context.scene
+    scene.camera, scene.world = bpy.context.object, bpy.data.worlds.new("World")
+    scene.render.engine, scene.cycles.samples, scene.render.image_settings.file_format = "CYCLES", 32, "OPEN_EXR"
+    scene.render.resolution_x, scene.render.resolution_y = 180, 120
+    scene.world.use_nodes = True
+    tree = scene.world.node_tree
+    tree.links.new(tree.nodes.new("ShaderNodeTexEnvironment").outputs[0], tree.nodes["Background"].inputs[0])
+
+
+def render(radiance: np.ndarray) -> np.ndarray:
+    scene = bpy.context.scene
+    with tempfile.TemporaryDirectory() as folder, muted(1):
+        Path(folder, "world.exr").write_bytes(encode_exr(radiance, {}))
+        scene.world.node_tree.nodes["Environment Texture"].image = bpy.data.images.load(f"{folder}/world.exr")
+        scene.render.filepath = f"{folder}/render.exr"
+        bpy.ops.render.render(write_still=True)
+        return decode_picture(Path(scene.render.filepath).read_bytes()).linear
+
+
+def balls(path: Path) -> None:
+    build_scene()
+    cells, errors = [], []
+    for name, truth in HDRIS.items():
+        renders = [render(light) for light in (truth, from_srgb8(to_srgb8(truth)), expand(to_srgb8(truth)))]
+        true, *others = (one[35:65, 48:78] @ LUMA for one in renders)  # the grey ball
+        errors.append([abs(np.log2(other.mean() / true.mean())) for other in others])
+        gain = np.float32(2.5 / irradiance(truth).max())
+        cells.append([(label, gain * one) for label, one in zip((name, "clipped", "recovered"), renders, strict=True)])
+    sheet([left + right for left, right in zip(cells[::2], cells[1::2], strict=True)], path)
+    print("the grey ball is off by {:.2f} stops clipped, and {:.2f} recovered".format(*np.mean(errors, 0)))
+
+
+def poles(path: Path) -> None:
+    """A photograph's middle rows, stretched to the poles, are pinched just as a model's are."""
+    runner, row = Runner("starter"), []
+    for name in ("forest", "courtyard"):
+        image = encode_png(resize(np.ascontiguousarray(HDRIS[name][130:380]), 1024), {})
+        for repair in (False, True):
+            radiance = runner.run(Request(task="enhance", image=image, repair=repair)).radiance
+            row.append(("after" if repair else "before", View(0, 90, 70, 180, 180).take(radiance)))
+    for repair in (False, True):
+        radiance = runner.run(Request(prompt="a bedroom at night", seed=1, repair=repair)).radiance
+        row.append((f"starter, {'after' if repair else 'before'}", View(0, 90, 70, 180, 180).take(radiance)))
+    sheet([row], path)
+
+
+if __name__ == "__main__":
+    poles(Path(sys.argv[1], "poles.jpg"))
+    balls(Path(sys.argv[1], "balls.jpg"))
