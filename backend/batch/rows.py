@@ -46,7 +46,7 @@ def _number(name: str, cell: str) -> int | float:
     text = re.sub(r"[\s'’]", "", unicodedata.normalize("NFKC", cell))
     if name in WHOLE and (whole := re.fullmatch(r"\+?(\d+|[1-9]\d{0,2}(?:[.,]\d{3})+)(?:[.,]0{1,2})?", text)):
         return int(re.sub(r"[.,]", "", whole[1])[:30])
-    if name in DECIMAL and re.fullmatch(r"\+?(\d+[.,]?\d*|[.,]\d+)", text):
+    if name in DECIMAL and re.fullmatch(r"\+?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?", text):
         return float(text.replace(",", "."))
     rounded = "; the spreadsheet has rounded it, so format the column as text" * ("e+" in text.lower())
     raise PanFusionError(f"{name}: {cell!r} is not a {'whole ' * (name in WHOLE)}number from 0 up{rounded}")

@@ -83,11 +83,12 @@ def records(path: Path) -> Iterator[tuple[int, Record]]:
         data = path.read_bytes()
     except OSError as error:
         raise PanFusionError(f"cannot read {path}: {error.strerror}") from error
-    text = from_bytes(data, cp_isolation=_ENCODINGS, threshold=1).best()
+    readings = from_bytes(data, cp_isolation=_ENCODINGS, threshold=1)  # the likeliest first, which UTF-8 may not be
+    text = min(readings, key=lambda reading: "utf_8" not in reading.could_be_from_charset, default=None)
     if text is None or data.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0", b"{\\rtf")) or "\0" in str(text).rstrip("\0"):
         raise PanFusionError(f"{path} is not plain text; save it as CSV UTF-8")
     lines = re.split(r"\r*\n|\r", str(text).replace("\ufeff", "").rstrip("\0\x1a"))
-    suffix = path.suffix.lower()
+    lines, suffix = ["" if line.startswith("```") else line for line in lines], path.suffix.lower()
     if suffix in (".jsonl", ".ndjson", ".json"):
         return _json_lines(lines)
     if (heading := _heading(lines)) is not None:

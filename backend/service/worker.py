@@ -46,7 +46,11 @@ def _run(
     runner: Any, connection: Connection, request_file: Path, result_file: Path, thumbnail: Path
 ) -> tuple[Any, ...]:
     try:
-        request, reporter = Request.model_validate_json(request_file.read_bytes()), _Reporter(connection)
+        stored = request_file.read_bytes()
+    except FileNotFoundError:  # it was cancelled before it began
+        return "cancelled", None, None
+    try:
+        request, reporter = Request.model_validate_json(stored), _Reporter(connection)
         result = runner.run(request, reporter)
         reporter.progress("Saving")
         write(thumbnail, result.thumbnail(256))

@@ -30,13 +30,13 @@ def _installation(layout: Any) -> None:
         row.operator("panfusion.uninstall", icon="TRASH")
 
 
-def _models(layout: Any, is_local: bool) -> None:
+def _models(layout: Any, is_local: bool, in_use: str) -> None:
     row = layout.row()
     row.operator("panfusion.list_models", icon="FILE_REFRESH")
     if is_local:
         row.operator("panfusion.browse_model", text="Import Model...", icon="FILEBROWSER")
     for model in activity.models:
-        line = layout.box().split(factor=0.8)
+        line = layout.box().split(factor=0.75)
         text, icon = (
             line.column(align=True),
             "SOLO_ON" if model["default"] else "CHECKMARK" if model["installed"] else "BLANK1",
@@ -45,6 +45,10 @@ def _models(layout: Any, is_local: bool) -> None:
             text=f"{model['name']}, {model['gigabytes']:g} GB. Fits: {model['fits']}", icon=icon, translate=False
         )
         text.label(text=f"Licence: {model['licence']}", icon="BLANK1", translate=False)
+        line = line.row(align=True)
+        if model["installed"] and model["kind"] == "panorama":
+            choose = line.operator("wm.context_set_string", text="Use", depress=model["name"] == in_use)
+            choose.data_path, choose.value = "scene.panfusion.model", model["name"]
         if is_local and model["installed"] and model["name"] != "starter":
             line.operator("panfusion.remove_model").name = model["name"]
         elif is_local and model["downloadable"]:
@@ -78,7 +82,7 @@ def draw_preferences(preferences: Any, context: Any) -> None:
     layout.label(text="Backend on This Computer")
     _installation(layout)
     layout.label(text="Models")
-    _models(layout, chosen.backend().is_local)
+    _models(layout, chosen.backend().is_local, context.scene.panfusion.model)
     layout.label(text="Backend on Another Computer")
     _network(layout, preferences)
     header, body = layout.panel("panfusion_advanced", default_closed=True)

@@ -126,6 +126,8 @@ def import_model(
             record = ensure(found, monitor)
             if record.model.kind != "panorama":
                 raise PanFusionError(f"{source} does not paint panoramas")
+            if record.path.is_file() and (family := family_at(record.path)):
+                base_settings(family)  # now, so that using it needs no network
         copies = []
         for index, lora in enumerate((*record.loras, *loras)):
             copies.append(Lora(path=Path(f"lora{index}.safetensors"), scale=lora.scale))

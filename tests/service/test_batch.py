@@ -66,6 +66,21 @@ def test_json_lines_and_plain_text_read_as_a_table_does(read):
 
 
 @pytest.mark.parametrize(
+    ("prompt", "encoding"),
+    [
+        ("a café, Tadu 👨‍🔧 ✅", "utf-8"),
+        ("Voë Nôgî-Baçgâtî", "utf-8"),
+        ("Müller’s naïve café", "cp1252"),
+        ("Straße im Frühling, château", "cp1252"),
+        ("солнечная комната с окном", "cp1251"),
+        ("日当たりの良いロフト", "cp932"),
+    ],
+)
+def test_a_short_prompt_keeps_its_letters(read, prompt, encoding):
+    assert json.loads(read(prompt.encode(encoding), "list.txt")[0])["prompt"] == prompt
+
+
+@pytest.mark.parametrize(
     ("content", "cause"),
     [
         ("a loft\na beach\n", "no heading"),
