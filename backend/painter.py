@@ -27,7 +27,8 @@ class Painter:
         self.width = 2 * pipe.native_height
         self._steps = request.steps or (DRAFT_STEPS if self._draft else pipe.config.default_steps)
         self._guidance = request.guidance or pipe.config.default_guidance
-        self._views = request.views and not self._draft and pipe.adapter is not None
+        usual = pipe.config.default_views and not self._draft
+        self._views = pipe.adapter is not None and (usual if request.views is None else request.views)
 
     @property
     def settings(self) -> dict[str, Any]:

@@ -32,7 +32,7 @@ class Request(BaseModel):
     quality: Literal["draft", "default"] = "default"
     steps: int | None = Field(None, ge=1, le=500, description="The model's own if absent")
     guidance: float | None = Field(None, ge=1, le=30, description="The model's own if absent")
-    views: bool = Field(True, description="False runs the panorama branch alone")
+    views: bool | None = Field(None, description="False runs the panorama branch alone; the model's own if absent")
     layout: bytes | None = _file("An EXR, .npy or 16-bit PNG distance map")
     layout_strength: float = Field(1.0, ge=0, le=2, description="How firmly the layout steers")
     image: bytes | None = _file("A panorama to vary, repaint or enhance")

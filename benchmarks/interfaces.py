@@ -97,9 +97,8 @@ def http_and_blender(folder: Path) -> None:
         client.check()
         answers.append(time.perf_counter() - start)
         time.sleep(0.02)
-    print(
-        f"| HTTP, status during a job | median {1000 * statistics.median(answers):.0f} ms | worst {1000 * max(answers):.0f} ms |"
-    )
+    median, worst = 1000 * statistics.median(answers), 1000 * max(answers)
+    print(f"| HTTP, status during a job | median {median:.0f} ms | worst {worst:.0f} ms |")
 
     def from_panel(act: Callable[[Any], Any], **given: Any) -> Any:
         def steps() -> Any:

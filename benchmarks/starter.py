@@ -1,30 +1,47 @@
-"""Measures whether the starter follows prompts and layouts, and draws a contact sheet.
+"""Measures the starter on unseen prompts and rooms, with and without its second branch.
 
-    python benchmarks/starter.py [--data runs/starter/data] [--sheet docs/images/starter.jpg]
+    python benchmarks/starter.py [--work runs/starter] [--sheet docs/images/starter.jpg]
 
-Prompts come from prompts.tsv: sentences unlike any caption, and prompts whose telling words occur in no caption.
-A small network that has seen only rendered scenes judges the pictures. Missing scenes are rendered first.
+The scenes are 200 rooms and 50 landscapes that it was not trained on, each with a caption that no training scene has.
+A small network that has seen only rendered scenes judges whether a picture shows what its caption states. It also
+judges the prompts of prompts.tsv: sentences unlike any caption, and prompts whose telling words occur in no caption.
+Missing scenes are rendered first. The other figures are those of `panfusion evaluate --side 112`.
 """
 
 import argparse
 import csv
+import time
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from random import Random
 from typing import Any
 
 import numpy as np
 import torch
-from outline import ceiling_offsets, outline_contrast, wall_mask
-from panfusion_backend.runner import Runner
 from PIL import Image, ImageDraw, ImageFont
 from torch import nn
 from tqdm import tqdm
 
+from panfusion import models
+from panfusion.evaluation.measures import Judge
+from panfusion.evaluation.networks import Choice, Networks
+from panfusion.evaluation.report import SHOWN, paint, table
+from panfusion.scenes.captions import caption
 from panfusion.scenes.dataset import HEIGHT, build_dataset, picture_path, subject_of
-from panfusion.scenes.plan import distance_map, random_plan
+from panfusion.scenes.subject import Subject
+from panfusion.training.data import Panoramas
+from panfusion.training.examples import Example, find_examples
 from panfusion.training.starter import RECIPES
 
+WAYS: dict[str, tuple[int, dict[str, Any]]] = {
+    "the panorama branch alone": (0, {"views": False}),
+    "both branches": (0, {"views": True}),
+    "the panorama branch alone, other seeds": (1000, {"views": False}),
+    "both branches, separate noise": (0, {"views": True, "shared_noise": False}),
+}
 SHEET = (
     "a sunlit loft with white walls; a bedroom with blue walls at night; a yellow kitchen in the morning; "
     "a red living room at sunset; an office with green walls on a rainy day; a purple gallery in the evening; "
@@ -59,41 +76,66 @@ def train_judge(inputs: torch.Tensor, labels: list[str]) -> tuple[Callable[[torc
     return lambda one: names[network(one).argmax()], accuracy
 
 
-def measure_prompts(draw: Callable[..., np.ndarray], data: Path) -> None:
-    build_dataset(data, count := RECIPES["starter"].scenes)
-    subjects = [subject_of(number) for number in range(count)]
-    rendered = features(np.stack([np.asarray(Image.open(picture_path(data, number))) for number in range(count)]))
-    truths: dict[str, list[Any]] = {
-        "place": ["indoors" if one.indoors else "outdoors" for one in subjects],
-        "time": [one.time for one in subjects],
-        "weather": [None if one.indoors else one.weather for one in subjects],
-        "walls": [one.walls if one.indoors else None for one in subjects],
-    }
+def facts_of(subject: Subject) -> dict[str, str | None]:
+    if subject.indoors:
+        return {"place": "indoors", "time": subject.time, "walls": subject.walls}
+    return {"place": "outdoors", "time": subject.time, "weather": subject.weather}
+
+
+def train_judges(folder: Path) -> dict[str, Callable[[torch.Tensor], str]]:
+    build_dataset(folder, numbers := range(RECIPES["starter"].scenes))
+    rendered = features(np.stack([np.asarray(Image.open(picture_path(folder, number))) for number in numbers]))
+    truths, judges = [facts_of(subject_of(number)) for number in numbers], {}
+    for fact in ("place", "time", "weather", "walls"):
+        labels = [one.get(fact) for one in truths]
+        judges[fact], accuracy = train_judge(rendered[[bool(one) for one in labels]], [one for one in labels if one])
+        print(f"the judge of {fact} is right on {accuracy:.0%} of unseen renders")
+    return judges
+
+
+def unseen(work: Path) -> tuple[Panoramas, list[dict[str, Any]]]:
+    """The scenes, and the facts that each one's caption states."""
+    later = range(RECIPES["starter"].scenes, RECIPES["starter"].scenes + 1000)
+    rooms, others = ([number for number in later if subject_of(number).indoors == indoors] for indoors in (True, False))
+    build_dataset(work / "unseen", numbers := sorted(rooms[:200] + others[:50]))
+    known = {text for one in find_examples(work / "data") if isinstance(one, Example) for text in one.captions}
+    examples, stated = [], []
+    for number, example in zip(numbers, find_examples(work / "unseen"), strict=True):
+        assert isinstance(example, Example)
+        words, subject = Random(number), subject_of(number)
+        text, said = next(one for one in iter(partial(caption, words, subject), None) if one[0] not in known)
+        said |= {"indoors"} if "room" in said else set()
+        examples.append(replace(example, captions=(text,)))
+        stated.append({fact: value for fact, value in facts_of(subject).items() if value in said})
+    return Panoramas.load(list(examples), HEIGHT, work / "unseen"), stated
+
+
+def attributes(judges: dict[str, Any], pictures: np.ndarray, stated: list[dict[str, Any]]) -> str:
+    right = defaultdict(list)
+    for picture, facts in zip(features(pictures), stated, strict=True):
+        for fact, judge in judges.items():
+            if facts.get(fact):
+                right[fact].append(judge(picture) == facts[fact])
+    every = [one for results in right.values() for one in results]
+    return f"{np.mean(every):.1%}: " + ", ".join(
+        f"{fact} {sum(results)}/{len(results)}" for fact, results in right.items()
+    )
+
+
+def measure(pipe: Any, draw: Callable[..., np.ndarray], work: Path) -> None:
+    judges, (data, stated) = train_judges(work / "data"), unseen(work)
     with Path(__file__).with_name("prompts.tsv").open(encoding="utf-8") as file:
         rows = list(csv.DictReader(file, delimiter="\t"))
-    pictures = features(np.stack([draw(row["prompt"], seed) for seed, row in enumerate(tqdm(rows, "prompts"))]))
-    for fact, labels in truths.items():
-        judge, accuracy = train_judge(rendered[[bool(one) for one in labels]], [one for one in labels if one])
-        results = defaultdict(list)
-        for row, picture in zip(rows, pictures, strict=True):
-            if row[fact]:
-                results[row["wording"]].append(judge(picture) == row[fact])
-        scores = ", ".join(f"{wording} {sum(right)}/{len(right)}" for wording, right in results.items())
-        print(f"{fact:8} {scores} (the judge is right on {accuracy:.0%} of unseen renders)")
-
-
-def measure_layouts(draw: Callable[..., np.ndarray], count: int = 20) -> None:
-    """Compares the edges in pictures of unseen rooms with the outline of each of those rooms."""
-    pictures, walls = [], []
-    for seed in tqdm(range(count), "layouts"):
-        plan = random_plan(np.random.default_rng([seed, 99]), 1, glazed=0)
-        layout = distance_map(plan, HEIGHT, ceiling=True, holes=False)
-        walls.append(wall_mask(layout, -plan.eye, plan.height - plan.eye))
-        pictures.append(draw("a living room with blue walls", seed, layout=layout))
-    fits = np.array([[outline_contrast(picture, wall) for wall in walls] for picture in pictures])
-    best = (fits.argmax(1) == np.arange(count)).sum()
-    near = np.mean([ceiling_offsets(*pair) <= 2 for pair in zip(pictures, walls, strict=True)])
-    print(f"layout   own room fits best in {best}/{count}; the ceiling line is within 2 rows in {near:.0%} of columns")
+    for wording in dict.fromkeys(row["wording"] for row in rows):
+        some = [(seed, row) for seed, row in enumerate(rows) if row["wording"] == wording]
+        pictures = np.stack([draw(row["prompt"], seed) for seed, row in some])
+        print(f"{wording}: {attributes(judges, pictures, [row for _, row in some])}", flush=True)
+    judge = Judge(data, Networks(Choice(side=112), pipe.device))
+    for name, (seed, options) in WAYS.items():
+        start, pictures = time.perf_counter(), paint(pipe, data, seed, **options)
+        seconds = (time.perf_counter() - start) / len(data)
+        print(f"\n{name}: {seconds:.2f} s each; attributes {attributes(judges, pictures, stated)}")
+        print(table(judge.score(pictures, paint(pipe, data, seed + len(data), SHOWN, **options))), flush=True)
 
 
 def contact_sheet(draw: Callable[..., np.ndarray], path: Path) -> None:
@@ -109,19 +151,19 @@ def contact_sheet(draw: Callable[..., np.ndarray], path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="starter")
-    parser.add_argument("--data", type=Path, default=Path("runs/starter/data"))
+    parser.add_argument("--work", type=Path, default=Path("runs/starter"))
     parser.add_argument("--sheet", type=Path, help="draw the contact sheet to this file, and measure nothing")
     args = parser.parse_args()
-    pipe = Runner(args.model).pipeline
+    pipe: Any = models.load(args.model)
+    pipe.set_progress_bar_config(disable=True)
 
-    def draw(prompt: str, seed: int, **options: Any) -> np.ndarray:
-        return np.asarray(pipe(prompt, generator=torch.Generator().manual_seed(seed), **options).images[0])
+    def draw(prompt: str, seed: int) -> np.ndarray:
+        return np.asarray(pipe(prompt, generator=torch.Generator().manual_seed(seed)).images[0])
 
     if args.sheet:
         contact_sheet(draw, args.sheet)
     else:
-        measure_prompts(draw, args.data)
-        measure_layouts(draw)
+        measure(pipe, draw, args.work)
 
 
 if __name__ == "__main__":

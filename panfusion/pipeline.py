@@ -47,7 +47,8 @@ class PanFusionPipeline(DiffusionPipeline):
         controlnet: Steers by the layout, which it takes in the `layout_encoding`: "distance" or "inverse_depth".
         text_encoder: May be left out, with the tokenizer, when prompts are given as embeddings.
         text_encoder_2, tokenizer_2, force_zeros_for_empty_prompt: As in SDXL.
-        default_steps, default_guidance, default_height, default_negative_prompt: Used where a call gives none.
+        default_steps, default_guidance, default_height, default_negative_prompt, default_views: Used where a call
+            gives none.
         prompt_template: The model's trigger words, around "{prompt}".
         licence: The terms of the weights, which results record.
     """
@@ -74,6 +75,7 @@ class PanFusionPipeline(DiffusionPipeline):
         prompt_template: str = "{prompt}",
         layout_encoding: str = "distance",
         licence: str | None = None,
+        default_views: bool = True,
     ) -> None:
         super().__init__()
         shape = unet.config
@@ -103,6 +105,7 @@ class PanFusionPipeline(DiffusionPipeline):
             prompt_template=prompt_template,
             layout_encoding=layout_encoding,
             licence=licence,
+            default_views=default_views,
         )
         self.vae_scale_factor = 2 ** (len(self.vae.config.block_out_channels) - 1)
         self.image_processor = VaeImageProcessor(vae_scale_factor=self.vae_scale_factor)
@@ -287,12 +290,13 @@ class PanFusionPipeline(DiffusionPipeline):
         output_type: str = "pil",
         return_dict: bool = True,
         callback_on_step_end: Callback | None = None,
-        views: bool = True,
+        views: bool | None = None,
         *,
         layout_strength: float = 1.0,
         image: PipelineImageInput | None = None,
         mask_image: PipelineImageInput | None = None,
         strength: float = 0.6,
+        shared_noise: bool = True,
         wrap: bool = True,
         tile: int | None = None,
         pooled_prompt_embeds: Tensor | None = None,
@@ -307,6 +311,7 @@ class PanFusionPipeline(DiffusionPipeline):
             callback_on_step_end: Gets the panorama's `latents`, never rotated, and may return others. It also gets
                 `denoised`, the latents that the network now expects at the end.
             views: False runs the panorama branch alone.
+            shared_noise: False gives the views noise of their own, as in the paper's ablation.
             wrap: False paints a flat picture of any shape, with no wrapping, rotation or trigger words.
             tile: Paint the panorama as flat tiles of this many pixels, to add detail to a large `image`.
         """
@@ -322,7 +327,7 @@ class PanFusionPipeline(DiffusionPipeline):
         if mask_image is not None and image is None:
             raise PanFusionError("mask_image needs an image")
         placement, guided, whole = self.placement, guidance > 1, wrap and tile is None
-        views = views and whole and self.adapter is not None
+        views = (self.config.default_views if views is None else views) and whole and self.adapter is not None
 
         given = (negative_prompt_embeds, negative_pooled_prompt_embeds), (prompt_embeds, pooled_prompt_embeds)
         embeds = [None if tokens is None else Text(tokens, pooled) for tokens, pooled in given]
@@ -331,6 +336,9 @@ class PanFusionPipeline(DiffusionPipeline):
         noise = self._noise(len(text.tokens) // (1 + guided), height, width, generator, latents)
         rigs = self._rigs(height) if views else []
         parts = [noise, rigs[0].sample(noise, self.adapter.config.view_size)] if views else [noise]
+        if views and not shared_noise:
+            own = randn_tensor((len(noise), parts[1].numel() // len(noise)), generator, noise.device, noise.dtype)
+            parts[1] = own.view_as(parts[1])
         packing = Packing([part.shape for part in parts])
         start = None if image is None else self._start(image, mask_image, strength, packing, wrap)
 

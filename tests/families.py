@@ -46,7 +46,7 @@ def new_unet(family):
         **{"sample_size": 64} | UNETS[family],
         down_block_types=[kind.format("Down") for kind in kinds],
         up_block_types=[kind.format("Up") for kind in reversed(kinds)],
-        block_out_channels=[16, 16, 32, 32][: len(kinds)],
+        block_out_channels=[32, 32, 32, 64][: len(kinds)],
         norm_num_groups=8,
     )
 

@@ -14,10 +14,10 @@ from typing import Any
 
 from panfusion.errors import PanFusionError
 from panfusion.files import muted
+from panfusion.formats.table import records
 
 from ..local_files import FORMATS, read_input
 from ..request import Request, build
-from .table import records
 
 MAX_ROWS = 100_000
 WHOLE, DECIMAL = ("seed", "size", "steps"), ("guidance", "layout_strength", "detail")

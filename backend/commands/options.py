@@ -31,12 +31,17 @@ def add_model(command: Any) -> None:
     add_device(command)
 
 
+def add_views(command: Any) -> None:
+    text = "run the view branch too, or the panorama branch alone (default: the model's own)"
+    command.add_argument("--views", action=argparse.BooleanOptionalAction, help=text)
+
+
 def add_sampling(command: Any) -> None:
     command.add_argument("--negative-prompt", metavar="TEXT", help="what to steer away from")
     command.add_argument("--quality", choices=["draft", "default"])
     command.add_argument("--steps", type=int, help="default: the model's own")
     command.add_argument("--guidance", type=float, help="how closely to follow the prompt (default: the model's own)")
-    command.add_argument("--no-views", dest="views", action="store_false", help="run the panorama branch alone")
+    add_views(command)
     command.add_argument("--no-download", dest="download", action="store_false", help="fail rather than download")
 
 

@@ -43,7 +43,9 @@ def _planes(pixels: np.ndarray) -> torch.Tensor:
 @torch.no_grad()
 def _estimate(linear: np.ndarray, members: nn.ModuleList) -> list[np.ndarray]:
     """For each cell: the clipped pixels' own light, and the broad and the point light above it."""
-    small = resample(shrunk(linear, 4 * ROWS), 2 * ROWS, Kernel.BOX if len(linear) >= ROWS else Kernel.BICUBIC).clip(0, 1)
+    small = resample(shrunk(linear, 4 * ROWS), 2 * ROWS, Kernel.BOX if len(linear) >= ROWS else Kernel.BICUBIC).clip(
+        0, 1
+    )
     features = describe(_planes(small)[None])
     # Each network also sees the picture mirrored, which evens out more of their chance errors.
     answers = torch.stack([torch.cat(member(torch.cat([features, features.flip(-1)])), 1) for member in members])

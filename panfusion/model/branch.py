@@ -8,6 +8,7 @@ from diffusers.models.attention import BasicTransformerBlock
 from diffusers.models.attention_processor import AttnProcessor2_0
 from peft import LoraConfig, LoraModel
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 Residuals = tuple[Sequence[Tensor], Tensor]  # a ControlNet's: for the skips, and for the middle block
 Added = dict[str, Tensor] | None  # what SDXL takes beside the prompt
@@ -84,6 +85,11 @@ def walk(
         return module(pad_columns(x, pad), *args)[..., crop:-crop] if wrap else module(x, *args)
 
     def layer(block: Any, index: int, x: Tensor) -> Tensor:
+        if torch.is_grad_enabled() and unet.is_gradient_checkpointing:
+            return checkpoint(plain_layer, block, index, x, use_reentrant=False)
+        return plain_layer(block, index, x)
+
+    def plain_layer(block: Any, index: int, x: Tensor) -> Tensor:
         x = run(block.resnets[index], x, 2, 2, time)
         attentions = getattr(block, "attentions", ())
         return attentions[index](x, text, return_dict=False)[0] if index < len(attentions) else x

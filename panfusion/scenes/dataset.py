@@ -2,6 +2,7 @@
 
 import json
 import multiprocessing
+from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -90,15 +91,15 @@ def render_scenes(folder: Path, numbers: list[int]) -> None:
             Image.fromarray(to_srgb8(_expose(radiance, subject_of(number)))).save(path, "PNG")
 
 
-def build_dataset(folder: Path, count: int) -> None:
-    """Render the scenes that `folder` still lacks, on every core, and list them all in `metadata.jsonl`."""
+def build_dataset(folder: Path, numbers: Sequence[int]) -> None:
+    """Render those of these scenes that `folder` still lacks, on every core, and list them in `metadata.jsonl`."""
     folder.mkdir(parents=True, exist_ok=True)
-    missing = [number for number in range(count) if not picture_path(folder, number).exists()]
+    missing = [number for number in numbers if not picture_path(folder, number).exists()]
     batches = [missing[start : start + 25] for start in range(0, len(missing), 25)]
     with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
         list(tqdm(pool.map(partial(render_scenes, folder), batches), "scenes", len(batches), unit="batch"))
     with atomic(folder / "metadata.jsonl") as path, path.open("w", encoding="utf-8") as file:
-        for number in range(count):
+        for number in numbers:
             rng, layout = Random(number), layout_path(folder, number)
             row = {
                 "file_name": picture_path(folder, number).name,

@@ -25,7 +25,7 @@ def train_autoencoder(vae: Any, data: Panoramas, budget: Budget, checkpoint: Pat
         crops = [
             data.pixels[i, y : y + CROP, x : x + CROP] for i, y, x in zip(picks, tops.astype(int), lefts, strict=True)
         ]
-        images = as_images(torch.stack(crops)).to(vae.device)
+        images = as_images(np.stack(crops)).to(vae.device)
         latents = vae.encode(images).latents.float()
         error = vae.decode(latents + LATENT_NOISE * torch.randn_like(latents)).sample.float() - images
         edges = error.diff(dim=-1).abs().mean() + error.diff(dim=-2).abs().mean()

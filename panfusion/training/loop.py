@@ -1,19 +1,23 @@
 """The training loop that every stage shares."""
 
+import math
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
+from accelerate.tracking import TensorBoardTracker
+from accelerate.utils import broadcast_object_list
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from tqdm.auto import tqdm
 
 from ..errors import PanFusionError
 from ..files import atomic
-from ..hardware import choose_dtype
+from .runtime import runtime
 
 SAVE_EVERY = 200  # steps
 
@@ -23,8 +27,15 @@ Loss = Callable[[np.random.Generator], Tensor]
 @dataclass(frozen=True)
 class Budget:
     steps: int
-    batch: int
+    batch: int  # over all processes
     rate: float
+    muon: bool = True  # or else the paper's AdamW, with cosine decay
+
+    def rate_at(self, step: int) -> float:
+        if not self.muon:
+            return self.rate * (1 + math.cos(math.pi * step / self.steps)) / 2
+        # Warm up, hold, and fall to zero over the last 60%, which does the work of averaging the weights.
+        return self.rate * min((step + 1) / min(100, self.steps), 1, (1 - step / self.steps) / 0.6)
 
 
 def _as_matrix(weight: Tensor) -> Tensor:
@@ -33,17 +44,19 @@ def _as_matrix(weight: Tensor) -> Tensor:
 
 
 class Optimizer:
-    """Muon for the hidden matrices and AdamW for the rest. On a short budget it gets much further than AdamW alone."""
+    """AdamW or, for the hidden matrices, Muon. From nothing and on a short budget, that gets much further."""
 
-    def __init__(self, model: nn.Module) -> None:
-        layers = [layer for layer in model.modules() if isinstance(layer, nn.Linear | nn.Conv2d)]
+    def __init__(self, model: nn.Module, muon: bool) -> None:
+        layers = [layer for layer in model.modules() if muon and isinstance(layer, nn.Linear | nn.Conv2d)]
         self.hidden = [one.weight for one in layers if one.weight.requires_grad and min(one.weight.shape[:2]) >= 16]
         self.matrices = [_as_matrix(weight.detach()) for weight in self.hidden]  # Muon takes only two dimensions
         rest = [p for p in model.parameters() if p.requires_grad and all(p is not w for w in self.hidden)]
-        self.parts = [
-            torch.optim.Muon(self.matrices, weight_decay=0.03, adjust_lr_fn="match_rms_adamw"),
-            torch.optim.AdamW(rest, betas=(0.9, 0.99), weight_decay=0, fused=True),
-        ]
+        self.parts: list[torch.optim.Optimizer] = [torch.optim.AdamW(rest)]
+        if muon:
+            self.parts = [
+                torch.optim.Muon(self.matrices, weight_decay=0.03, adjust_lr_fn="match_rms_adamw"),
+                torch.optim.AdamW(rest, betas=(0.9, 0.99), weight_decay=0, fused=True),
+            ]
 
     def step(self, rate: float) -> None:
         for matrix, weight in zip(self.matrices, self.hidden, strict=True):
@@ -53,40 +66,57 @@ class Optimizer:
             part.step()
 
 
-def fit(model: nn.Module, loss: Loss, budget: Budget, checkpoint: Path) -> list[float]:
+class _Task(nn.Module):
+    """A loss as a module, which is what Accelerate wraps in mixed precision and spreads over processes."""
+
+    def __init__(self, model: nn.Module, loss: Loss) -> None:
+        super().__init__()
+        self.model, self.loss = model, loss
+
+    def forward(self, rng: np.random.Generator) -> Tensor:
+        return self.loss(rng)
+
+
+def fit(
+    model: nn.Module, loss: Loss, budget: Budget, checkpoint: Path, sample: Callable[[], np.ndarray] | None = None
+) -> list[float]:
     """Train the parameters that ask for gradients, going on from `checkpoint` if it exists. Returns every step's loss.
 
-    Each step is seeded by its number, so a run that was killed ends where an unbroken one would.
+    Each step is seeded by its number, so a run that was killed ends where an unbroken one would. Curves, and the
+    (n, H, W, 3) pictures of `sample`, go to TensorBoard in the checkpoint's folder.
     """
     model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     device = next(model.parameters()).device
-    optimizer, losses = Optimizer(model), []
-    if checkpoint.exists():
-        saved = torch.load(checkpoint, map_location=device, weights_only=True)
+    accelerator, optimizer, losses = runtime(device), Optimizer(model, budget.muon), []
+    # Machines need share no disk, so the first one's checkpoint is the one that all go on from.
+    found = accelerator.is_main_process and checkpoint.exists()
+    if saved := broadcast_object_list([found and torch.load(checkpoint, map_location="cpu", weights_only=True)])[0]:
         model.load_state_dict(saved["model"])
         for part, state in zip(optimizer.parts, saved["optimizer"], strict=True):
             part.load_state_dict(state)
         losses = saved["losses"]
+    task = accelerator.prepare(_Task(model, loss))
+    (board := TensorBoardTracker(checkpoint.stem, checkpoint.parent / "tensorboard", purge_step=len(losses))).start()
 
-    bar = tqdm(range(len(losses), budget.steps), checkpoint.stem, budget.steps, initial=len(losses), mininterval=2)
-    for step in bar:
+    shown: dict[str, Any] = {"initial": len(losses), "mininterval": 2, "disable": not accelerator.is_main_process}
+    for step in (bar := tqdm(range(len(losses), budget.steps), checkpoint.stem, budget.steps, **shown)):
         torch.manual_seed(step)
-        with (
-            torch.autocast(device.type, torch.bfloat16, enabled=choose_dtype(device) == torch.bfloat16),
-            sdpa_kernel(SDPBackend.MATH) if device.type == "cpu" else nullcontext(),  # the fused backward is slower
-        ):
-            value = loss(np.random.default_rng(step))
-        if not value.isfinite():
-            raise PanFusionError(f"the {checkpoint.stem} loss is {value.item()} at step {step}")
         model.zero_grad()
-        value.backward()
-        nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=True)
-        # Warm up, hold, and fall to zero over the last 60%, which does the work of averaging the weights.
-        optimizer.step(budget.rate * min((step + 1) / min(100, budget.steps), 1, (1 - step / budget.steps) / 0.6))
-        losses.append(value.item())
+        with sdpa_kernel(SDPBackend.MATH) if device.type == "cpu" else nullcontext():  # the fused backward is slower
+            accelerator.backward(value := task(np.random.default_rng(step)))
+        losses.append(accelerator.reduce(value.detach(), "mean").item())
+        if not math.isfinite(losses[-1]):
+            raise PanFusionError(f"the {checkpoint.stem} loss is {losses[-1]} at step {step}")
+        norm = nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=True)
+        optimizer.step(budget.rate_at(step))
         bar.set_postfix(loss=f"{np.mean(losses[-100:]):.4f}", refresh=False)
-        if len(losses) % SAVE_EVERY == 0 or len(losses) == budget.steps:
+        board.log({"loss": losses[-1], "rate": budget.rate_at(step), "gradient": norm.item()}, step)
+        if accelerator.is_main_process and (len(losses) % SAVE_EVERY == 0 or len(losses) == budget.steps):
             states = [part.state_dict() for part in optimizer.parts]
             with atomic(checkpoint) as path:
                 torch.save({"model": model.state_dict(), "optimizer": states, "losses": losses}, path)
+            if sample is not None:
+                board.log_images({"samples": sample()}, step, dataformats="NHWC")
+    board.finish()
+    accelerator.free_memory()
     return losses

@@ -11,9 +11,12 @@ from ..model.adapter import PanFusionAdapter
 from ..pipeline import PanFusionPipeline
 from ..scenes.dataset import HEIGHT, build_dataset
 from .autoencoder import train_autoencoder
+from .batches import Batches
 from .data import Panoramas
-from .diffusion import Batches, train_adapter, train_base
+from .diffusion import STARTER, train_base, train_part
+from .examples import find_examples
 from .loop import Budget
+from .recipe import save
 from .text import WIDTH, train_text_encoder
 
 LATENT_CHANNELS = 8
@@ -92,8 +95,8 @@ def new_pipeline(vae: Any, tokenizer: Any, text_encoder: Any) -> PanFusionPipeli
 
 def train_starter(recipe: Recipe, work: Path, output: Path, device: torch.device) -> None:
     """Render the data and train every part. All progress is kept in `work`, so the same call resumes."""
-    build_dataset(work / "data", recipe.scenes)
-    data = Panoramas.load(work / "data")
+    build_dataset(work / "data", range(recipe.scenes))
+    data = Panoramas.load(find_examples(work / "data"), HEIGHT, work)
     torch.manual_seed(0)
     vae = new_autoencoder().to(device)
     train_autoencoder(vae, data, recipe.autoencoder, work / "autoencoder.pt")
@@ -101,12 +104,10 @@ def train_starter(recipe: Recipe, work: Path, output: Path, device: torch.device
     tokenizer, text_encoder = train_text_encoder(recipe.vocabulary, recipe.text, work / "text.pt", device)
     torch.manual_seed(0)
     pipe = new_pipeline(vae, tokenizer, text_encoder).to(device)
-    batches = Batches(pipe, data)
+    pipe.set_progress_bar_config(disable=True)
+    batches = Batches(pipe, data, work)
     train_base(batches, recipe.base, work / "base.pt")
-    train_adapter(batches, recipe.adapter, work / "adapter.pt")
+    train_part(batches, pipe.adapter, STARTER, recipe.adapter, work / "adapter.pt")
     # Fresh noise at every step lets a small model mend its own mistakes: windows come out straighter than with DDIM.
     pipe.scheduler = DPMSolverMultistepScheduler.from_config(pipe.scheduler.config, algorithm_type="sde-dpmsolver++")
-    for model in pipe.components.values():
-        if isinstance(model, torch.nn.Module):  # stored in half the bytes; it never runs in fp16
-            model.half().to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
-    pipe.save_pretrained(output)
+    save(pipe, output, torch.float16)  # stored in half the bytes; it never runs in fp16

@@ -12,9 +12,9 @@ import pytest
 import sets
 
 from benchmarks.lighting import blender_hdris, load
-from benchmarks.outline import outline_contrast, row_steps
 from panfusion import sphere
 from panfusion.color import LUMA, to_srgb8
+from panfusion.evaluation.outline import outline_contrast, row_steps
 from panfusion.formats.export import encode_exr
 
 pytestmark = pytest.mark.usefixtures("server", "scene")

@@ -5,8 +5,14 @@ import pytest
 import torch
 from support import box_distances
 
-from benchmarks.outline import ceiling_offsets, outline_contrast, wall_mask
 from panfusion import STARTER
+from panfusion.evaluation.outline import outline_contrast, wall_mask
+
+
+def ceiling_offsets(picture: np.ndarray, walls: np.ndarray) -> np.ndarray:
+    """For each column, the rows from the true top of the wall to where the picture first turns blue."""
+    blue = picture[..., 2] > 1.5 * picture[..., 0]
+    return np.abs(blue.argmax(0) - walls.argmax(0))
 
 
 @pytest.fixture
@@ -51,7 +57,7 @@ def test_the_weather_and_a_roof_take_the_blue_from_the_sky(draw):
 
 def test_walls_stand_where_the_layout_puts_them(draw):
     layout = box_distances(128, (-1.2, -1.5, -1.6), (5, 3, 1.2))
-    walls, picture = wall_mask(layout, -1.6, 1.2), draw("an empty hall with blue walls", layout=layout)
+    walls, picture = wall_mask(layout), draw("an empty hall with blue walls", layout=layout)
     assert np.argmax([outline_contrast(picture, np.roll(walls, n, 1)) for n in range(0, 256, 8)]) == 0
     assert np.mean(ceiling_offsets(picture, walls) <= 2) > 0.75
 

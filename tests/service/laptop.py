@@ -1,5 +1,6 @@
 """What an artist's computer does, with the add-on's own code: search, and then generate with a pairing string."""
 
+# ruff: noqa: E402
 import json
 import sys
 from pathlib import Path

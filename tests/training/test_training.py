@@ -12,8 +12,10 @@ from panfusion import PanFusionAdapter, PanFusionPipeline, sphere
 from panfusion.model.rig import Rig, view_images
 from panfusion.scenes.dataset import compose, subject_of
 from panfusion.training import loop
+from panfusion.training.batches import Batches
 from panfusion.training.data import Panoramas
-from panfusion.training.diffusion import Batches, train_adapter, train_base
+from panfusion.training.diffusion import STARTER, train_base, train_part
+from panfusion.training.examples import find_examples
 from panfusion.training.loop import Budget
 from panfusion.training.starter import new_pipeline
 
@@ -35,7 +37,12 @@ def trained(tmp_path_factory, starter):
 def batches(trained, starter):
     torch.manual_seed(0)
     pipe = new_pipeline(starter.vae, starter.tokenizer, starter.text_encoder)
-    return Batches(pipe, Panoramas.load(trained / "smoke/data"))
+    pipe.register_to_config(default_steps=1)
+    return Batches(pipe, Panoramas.load(find_examples(trained / "smoke/data"), 128, trained), trained)
+
+
+def train_adapter(batches, budget, checkpoint):
+    return train_part(batches, batches.pipe.adapter, STARTER, budget, checkpoint)
 
 
 def test_the_command_renders_data_and_leaves_a_model_that_runs(trained):
@@ -88,6 +95,7 @@ def test_training_views_look_where_their_noise_comes_from():
 
 
 def test_a_scenes_distance_map_matches_its_walls():
+    import bpy  # noqa: F401  it provides mathutils
     from mathutils.bvhtree import BVHTree
 
     number = next(n for n in range(100) if subject_of(n).place == "hall")

@@ -10,9 +10,9 @@ from typing import Any
 
 from charset_normalizer import from_bytes
 
-from panfusion.errors import PanFusionError
+from ..errors import PanFusionError
 
-MAX_BYTES = 32 * 2**20
+MAX_BYTES = 256 * 2**20
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251", "cp932"]
 _SPELLINGS = {"prompts": "prompt", "negative": "negative_prompt", "cfg": "guidance", "width": "size"}
 
@@ -42,11 +42,11 @@ def _json_lines(lines: list[str]) -> Iterator[tuple[int, Record]]:
             yield number, {column(k): v for k, v in value.items()} if isinstance(value, dict) else "it is no object"
 
 
-def _heading(lines: list[str]) -> tuple[int, str, list[str]] | None:
-    """The first line that names a prompt column, its delimiter and its names. What stands above it is a title."""
+def _heading(lines: list[str], key: str) -> tuple[int, str, list[str]] | None:
+    """The first line that names the key column, its delimiter and its names. What stands above it is a title."""
     for index, line in enumerate(lines[:20]):
         splits = [(mark, list(map(column, next(csv.reader([line[:10_000]], delimiter=mark), [])))) for mark in ",;\t|"]
-        if found := [(mark, names) for mark, names in splits if "prompt" in names]:
+        if found := [(mark, names) for mark, names in splits if key in names]:
             return index, *max(found, key=lambda split: len(split[1]))
     return None
 
@@ -66,7 +66,7 @@ def _table(lines: list[str], start: int, mark: str, names: list[str]) -> Iterato
             if not any(cell.strip() for cell in cells) or list(map(column, cells)) == names:
                 continue
             if any(cell.strip() and not name for cell, name in zip(cells, names + [""] * len(cells), strict=False)):
-                yield number, f"it has a cell under no heading; put quotes around a prompt that holds {mark!r}"
+                yield number, f"it has a cell under no heading; put quotes around text that holds {mark!r}"
             elif "\n".join(lines[number - 1 : start + 1 + reader.line_num]).count('"') % 2 and "\n" in "".join(cells):
                 yield number, "a quote is opened and not closed"
             else:
@@ -75,8 +75,7 @@ def _table(lines: list[str], start: int, mark: str, names: list[str]) -> Iterato
         yield start + 1 + reader.line_num, str(error)
 
 
-def records(path: Path) -> Iterator[tuple[int, Record]]:
-    """Each record with the number of its line."""
+def read_lines(path: Path) -> list[str]:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise PanFusionError(f"cannot use {path}: a list may be {MAX_BYTES // 2**20} MiB at most")
@@ -87,12 +86,16 @@ def records(path: Path) -> Iterator[tuple[int, Record]]:
     text = min(readings, key=lambda reading: "utf_8" not in reading.could_be_from_charset, default=None)
     if text is None or data.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0", b"{\\rtf")) or "\0" in str(text).rstrip("\0"):
         raise PanFusionError(f"{path} is not plain text; save it as CSV UTF-8")
-    lines = re.split(r"\r*\n|\r", str(text).replace("\ufeff", "").rstrip("\0\x1a"))
-    lines, suffix = ["" if line.startswith("```") else line for line in lines], path.suffix.lower()
+    return re.split(r"\r*\n|\r", str(text).replace("\ufeff", "").rstrip("\0\x1a"))
+
+
+def records(path: Path, key: str = "prompt") -> Iterator[tuple[int, Record]]:
+    """Each record with the number of its line. A table's heading is the line that names the `key` column."""
+    lines, suffix = ["" if line.startswith("```") else line for line in read_lines(path)], path.suffix.lower()
     if suffix in (".jsonl", ".ndjson", ".json"):
         return _json_lines(lines)
-    if (heading := _heading(lines)) is not None:
+    if (heading := _heading(lines, key)) is not None:
         return _table(lines, *heading)
     if suffix in (".csv", ".tsv"):
-        raise PanFusionError(f"{path} has no heading with a 'prompt' column; add one, or name a bare list .txt")
+        raise PanFusionError(f"{path} has no heading with a {key!r} column; add one")
     return _text(lines)
