@@ -62,7 +62,7 @@ def library_and_command(folder: Path) -> None:
     runner, out = Runner("starter"), folder / "out.exr"
     runner.run(Request(prompt=PROMPT))
     report("library, the pipeline call", partial(runner.engine.pipe, PROMPT))
-    report("library, the panorama branch alone", partial(runner.engine.pipe, PROMPT, views=False))
+    report("library, with both branches", partial(runner.engine.pipe, PROMPT, views=True))
     report("command, --help", partial(command, "--help"))
     report("command, refusing an empty prompt", partial(command, "generate", "", "-o", out, status=1))
     for size in (*SIZES, 16384):
@@ -91,7 +91,7 @@ def http_and_blender(folder: Path) -> None:
     for size in SIZES:
         report(f"HTTP, {size}", lambda size=size: drive(generation.generate(client, {"prompt": PROMPT, "size": size})))  # type: ignore[misc]
 
-    job, answers = client.call("POST", "jobs", {"prompt": PROMPT, "steps": 60}), []
+    job, answers = client.call("POST", "jobs", {"prompt": PROMPT, "steps": 150}), []
     while client.call("GET", f"jobs/{job['id']}")["state"] != "done":
         start = time.perf_counter()
         client.check()

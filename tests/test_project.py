@@ -86,6 +86,6 @@ def test_the_demo_leaves_a_blend_and_a_lit_picture(tmp_path):
     assert 60 < picture.mean() < 200
     assert picture.std() > 10
     settings = json.loads(read_exr((tmp_path / "room.exr").read_bytes())[1]["panfusion:settings"])
-    assert settings.items() >= {"views": True, "size": 1024, "layout": True}.items()
+    assert settings.items() >= {"views": False, "size": 1024, "layout": True}.items()
     assert (tmp_path / "room.blend").stat().st_size > (tmp_path / "room.exr").stat().st_size
     assert not list((tmp_path / "home/backends").iterdir())

@@ -81,6 +81,12 @@ def test_a_new_adapter_changes_nothing_and_the_panorama_branch_runs_alone(pipe):
     assert relative_error(with_new_adapter, sample(pipe)) < 1e-5
 
 
+def test_the_views_share_the_panoramas_noise_unless_told_not_to(pipe):
+    assert relative_error(sample(pipe, shared_noise=False), sample(pipe)) > 1e-3
+    pipe.register_to_config(default_views=False)
+    assert torch.equal(sample(pipe), sample(pipe, views=False, shared_noise=False))
+
+
 def test_geometry_is_computed_once_and_views_are_not_decoded(pipe, monkeypatch):
     computed, decoded, original = [], [], rig.attention_bias
     monkeypatch.setattr(rig, "attention_bias", lambda *args: computed.append(args) or original(*args))

@@ -30,7 +30,7 @@ def test_offloading_gives_the_same_latents(method, device):
     pipe = PanFusionPipeline.from_pretrained(STARTER)
 
     def paint():
-        options = {"layout": box_distances(32), "num_inference_steps": 3, "output_type": "latent"}
+        options = {"layout": box_distances(32), "num_inference_steps": 3, "output_type": "latent", "views": True}
         return pipe("a loft", generator=torch.Generator().manual_seed(0), **options).images.cpu()
 
     want = paint()

@@ -192,7 +192,7 @@ def test_the_authors_checkpoint_is_converted_once(hub, command, standins, tmp_pa
 
 def test_a_model_with_an_adapter_loads_by_its_hub_id(hub, generate):
     shutil.copytree(STARTER, hub.root / "studio/lofts", dirs_exist_ok=True)
-    header, _ = generate("--model", "studio/lofts")
+    header, _ = generate("--model", "studio/lofts", "--views")
     assert (header["model"], json.loads(header["settings"])["views"]) == ("studio/lofts", True)
     assert choice.default(choice.Machine()).model.name == "starter"
 

@@ -125,7 +125,7 @@ def test_jobs_and_results_survive_a_kill_and_the_model_unloads(tmp_path, monkeyp
     with Server() as server:
         done = server.ended(server.submit(prompt="a beach", steps=1, size=64))["id"]
         result, worker = server.http.get(f"jobs/{done}/result").content, server.worker()
-        running, waiting = (server.submit(prompt="a beach", steps=30, size=64, seed=1) for _ in range(2))
+        running, waiting = (server.submit(prompt="a beach", steps=80, size=64, seed=1) for _ in range(2))
         wait_until(lambda: server.job(running)["progress"] > 0)
         assert server.http.post("unload").json() == {"unloaded": False}
         server.process.kill()
