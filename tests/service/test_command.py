@@ -20,7 +20,19 @@ WITHOUT_TORCH = [
 def test_generate_writes_the_exr_that_the_service_gives(tmp_path, server):
     prompt, output, layout = 'a "sunlit" loft, 日当たり ☀', tmp_path / "mon ciel é.exr", npy_bytes(box_distances(64))
     (tmp_path / "room.npy").write_bytes(layout)
-    options = ["--layout", tmp_path / "room.npy", "--seed", "7", "--size", "512", "--steps", "4", "--views", "-o", output]
+    options = [
+        "--layout",
+        tmp_path / "room.npy",
+        "--seed",
+        "7",
+        "--size",
+        "512",
+        "--steps",
+        "4",
+        "--views",
+        "-o",
+        output,
+    ]
     result = subprocess.run([*COMMAND, "generate", prompt, *options], capture_output=True, encoding="utf-8", check=True)
     assert "Generating" in result.stderr
     assert "Warning" not in result.stderr
@@ -32,7 +44,9 @@ def test_generate_writes_the_exr_that_the_service_gives(tmp_path, server):
     assert sorted(file.name for file in tmp_path.iterdir()) == [output.name, "room.npy"]
 
     def served(seed):
-        job = server.submit(prompt=prompt, seed=seed, size=512, steps=4, views=True, layout=base64.b64encode(layout).decode())
+        job = server.submit(
+            prompt=prompt, seed=seed, size=512, steps=4, views=True, layout=base64.b64encode(layout).decode()
+        )
         assert server.ended(job)["state"] == "done"
         return server.http.get(f"jobs/{job}/result").content
 
