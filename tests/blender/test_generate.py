@@ -11,7 +11,6 @@ import numpy as np
 import pytest
 import sets
 
-from benchmarks.lighting import blender_hdris, load
 from panfusion import sphere
 from panfusion.color import LUMA, to_srgb8
 from panfusion.evaluation.outline import outline_contrast, row_steps
@@ -102,6 +101,9 @@ def test_a_sunny_sky_casts_a_shadow_and_an_overcast_one_does_not():
 
 
 def test_a_grey_ball_is_within_a_stop_of_one_under_a_real_hdri(addon, scene):
+    pytest.importorskip("torch")  # the other tests here need it in the backend only
+    from benchmarks.lighting import blender_hdris, load
+
     sets.ball((0, 0, 0), 1)
     sets.camera((0, 0, 2.5), (0, 0, 0))
     real = {path.stem: load(path) for path in blender_hdris()}
@@ -114,7 +116,6 @@ def test_a_grey_ball_is_within_a_stop_of_one_under_a_real_hdri(addon, scene):
 
 OTHER_SETUP = """
 import sys, bpy, numpy, sets
-bpy.context.preferences.view.language, bpy.context.preferences.view.use_translate_new_dataname = sys.argv[2], True
 bpy.context.preferences.extensions.repos.new(name="tests", module="tests", custom_directory=sys.argv[1])
 bpy.ops.preferences.addon_enable(module=sets.MODULE)
 bpy.ops.wm.read_homefile(use_empty=True)
@@ -125,16 +126,31 @@ print("result", sets.hdri().colorspace_settings.name, "|", sets.render(16, 16, 6
 """
 
 
-def test_aces_and_a_translated_interface_give_the_same_light(addon):
-    def run(language, **environment):
-        command = [sys.executable, "-c", OTHER_SETUP, sets.Path(addon("work").__file__).parent.parent, language]
+def test_aces_gives_the_same_light(addon):
+    def run(**environment):
+        command = [sys.executable, "-c", OTHER_SETUP, sets.Path(addon("work").__file__).parent.parent]
         options = {"cwd": sets.Path(sets.__file__).parent, "env": os.environ | environment, "timeout": 300}
         said = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True, **options).stdout
         return re.search(r"result (.*) \| (\S+)", said).groups()
 
-    plain, other = run("en_US"), run("ja_JP", OCIO="ocio://cg-config-latest")
+    plain, other = run(), run(OCIO="ocio://cg-config-latest")
     assert (plain[0], other[0]) == ("Linear Rec.709", "Linear Rec.709 (sRGB)")
     assert float(other[1]) == pytest.approx(float(plain[1]), rel=0.05)
+
+
+def test_nothing_depends_on_the_names_of_nodes(scene):
+    """A translated interface names them otherwise."""
+    sets.shell()
+    sets.ball((1, 0, 1.5))
+    sets.camera((0, 0, 1.5))
+    generate("a hall at night")
+    before = sets.render().mean()
+    for number, node in enumerate(scene.world.node_tree.nodes):
+        node.name = f"ノード {number}"
+    bpy.ops.panfusion.adjust(exposure=1)
+    assert sets.render().mean() == pytest.approx(2 * before, rel=0.02)
+    bpy.ops.panfusion.project()
+    generate("a hall at night", strength=0.3)
 
 
 def test_the_old_world_is_kept_and_a_moved_file_renders_without_the_add_on(scene, tmp_path):

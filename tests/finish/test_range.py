@@ -13,8 +13,8 @@ from panfusion.errors import PanFusionError
 from panfusion.hdr import expand
 from panfusion.hdr.lights import main_light
 from panfusion.hdr.measure import irradiance, lighting_error
-from panfusion.hdr.network import KNEE
-from panfusion.training.hdr import RangeRecipe, groups, train_range
+from panfusion.hdr.network import FEATURES, KNEE, RangeNetwork
+from panfusion.training.hdr import RangeRecipe, groups, range_loss, train_range
 from panfusion.training.loop import Budget
 
 
@@ -71,7 +71,8 @@ def test_suns_shine_snow_clouds_and_walls_do_not_and_night_is_dark(runner):
     assert json.loads(sunny.header["light"])["angle"] < 2
     assert np.percentile(sunny.radiance[300:] @ LUMA, 99) < 1.1
     overcast = world("an overcast meadow")
-    assert (overcast.radiance.max() < 1.5, overcast.header["light"]) == (True, "null")
+    assert overcast.header["light"] == "null"
+    np.testing.assert_allclose(irradiance(overcast.radiance), irradiance(overcast.radiance.clip(0, 1)), rtol=0.02)
     assert np.percentile(world("a living room with white walls").radiance @ LUMA, 95) < 1.1
     assert irradiance(world("a meadow at night").radiance).max() < irradiance(sunny.radiance).max() / 20
 
@@ -89,8 +90,12 @@ def test_a_light_is_measured(yaw, pitch, diameter):
 def test_training_keeps_places_together_and_lowers_the_loss(hdris, tmp_path):
     found = groups(["studio_01", "a", "b", "c", "studio_02"])
     assert (found[0] == found[-1], set(found)) == (True, {0, 1, 2, 3})
-    recipe = RangeRecipe(examples=1, budget=Budget(24, 3, 2e-2))
+    recipe = RangeRecipe(examples=1, budget=Budget(30, 3, 5e-3))
     train_range(hdris, recipe, tmp_path, tmp_path / "range.safetensors", torch.device("cpu"))
-    losses = np.mean([torch.load(path)["losses"] for path in tmp_path.glob("range?.pt")], 0)
-    assert losses[-5:].mean() < 0.9 * losses[:5].mean()
+    seen = torch.cat([torch.load(tmp_path / f"examples{group}.pt") for group in (1, 2, 3)]).float()
+    features, broad, point = seen.split([FEATURES, 3, 3], 1)
+    torch.manual_seed(0)
+    before = range_loss((network := RangeNetwork().eval())(features), features[:, :3], broad, point)
+    network.load_state_dict(torch.load(tmp_path / "range0.pt")["model"])
+    assert range_loss(network(features), features[:, :3], broad, point) < 0.9 * before
     assert (tmp_path / "range.safetensors").stat().st_size < 2e6
