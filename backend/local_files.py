@@ -6,18 +6,14 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from panfusion.errors import PanFusionError
+from panfusion.files import read
 
 MAX_BYTES = {"layout": 600 * 2**20, "image": 2 * 2**30, "mask": 600 * 2**20, "photo": 2 * 2**30}
 FORMATS = {".exr": "exr", ".hdr": "hdr", ".png": "png", ".jpg": "jpg", ".jpeg": "jpg"}
 
 
 def read_input(field: str, path: Path) -> bytes:
-    try:
-        if path.stat().st_size > MAX_BYTES[field]:
-            raise PanFusionError(f"cannot use {path}: the {field} may be {MAX_BYTES[field] // 2**20} MiB at most")
-        return path.read_bytes()
-    except OSError as error:
-        raise PanFusionError(f"cannot read {path}: {error.strerror}") from error
+    return read(path, MAX_BYTES[field], f"the {field}")
 
 
 def check_output(output: Path, inputs: Iterable[tuple[str, Path]]) -> None:

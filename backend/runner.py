@@ -17,6 +17,7 @@ from panfusion.formats.export import ENCODERS, Header
 from panfusion.formats.layouts import decode_layout
 from panfusion.formats.pictures import Picture, decode_mask, decode_picture
 from panfusion.hdr.lights import main_light
+from panfusion.hdr.network import KNEE
 from panfusion.hdr.recovery import Point, add_points, recover, recover_broad
 from panfusion.models import choice
 from panfusion.models.store import Lora
@@ -125,7 +126,7 @@ class _Run:
             radiance -= above
         editing.paste(radiance, photo.linear, self.view)
         if above is not None:
-            radiance += above * (radiance.max(-1, keepdims=True) > 0.75)
+            radiance += above * (radiance.max(-1, keepdims=True) > KNEE)
 
     def radiance(self) -> np.ndarray:
         request, image = self.request, self.image

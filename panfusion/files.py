@@ -1,4 +1,4 @@
-"""Writing files safely."""
+"""Reading and writing files safely."""
 
 import os
 import secrets
@@ -32,6 +32,16 @@ def muted(descriptor: int) -> Iterator[None]:
             yield
         finally:
             os.dup2(original.fileno(), descriptor)
+
+
+def read(path: Path, limit: int | None = None, what: str = "it") -> bytes:
+    """A file's bytes, unless there are more than `limit`. The error names it."""
+    try:
+        if limit is not None and path.stat().st_size > limit:
+            raise PanFusionError(f"cannot use {path}: {what} may be {limit // 2**20} MiB at most")
+        return path.read_bytes()
+    except OSError as error:
+        raise PanFusionError(f"cannot read {path}: {error.strerror}") from error
 
 
 def write(path: Path, data: bytes, mode: int = 0o666) -> None:

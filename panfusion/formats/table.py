@@ -11,6 +11,7 @@ from typing import Any
 from charset_normalizer import from_bytes
 
 from ..errors import PanFusionError
+from ..files import read
 
 MAX_BYTES = 256 * 2**20
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251", "cp932"]
@@ -76,12 +77,7 @@ def _table(lines: list[str], start: int, mark: str, names: list[str]) -> Iterato
 
 
 def read_lines(path: Path) -> list[str]:
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise PanFusionError(f"cannot use {path}: a list may be {MAX_BYTES // 2**20} MiB at most")
-        data = path.read_bytes()
-    except OSError as error:
-        raise PanFusionError(f"cannot read {path}: {error.strerror}") from error
+    data = read(path, MAX_BYTES, "a list")
     readings = from_bytes(data, cp_isolation=_ENCODINGS, threshold=1)  # the likeliest first, which UTF-8 may not be
     text = min(readings, key=lambda reading: "utf_8" not in reading.could_be_from_charset, default=None)
     if text is None or data.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0", b"{\\rtf")) or "\0" in str(text).rstrip("\0"):

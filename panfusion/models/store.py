@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from .. import STARTER
 from ..errors import PanFusionError
-from ..files import atomic
+from ..files import write
 from ..home import home
 from .catalogue import CATALOGUE, Frozen, Model
 
@@ -43,8 +43,7 @@ def folder_of(name: str) -> Path:
 
 def save(installed: Installed, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    with atomic(folder / RECORD) as partial:
-        partial.write_text(installed.model_dump_json(indent=1, exclude_none=True), "utf-8")
+    write(folder / RECORD, installed.model_dump_json(indent=1, exclude_none=True).encode())
 
 
 def records() -> dict[str, Installed]:

@@ -13,7 +13,7 @@ from tqdm.auto import tqdm
 
 from ..color import to_srgb8
 from ..errors import PanFusionError
-from ..files import atomic
+from ..files import atomic, read
 from ..formats.layouts import decode_layout
 from ..formats.pictures import decode_picture
 from ..hdr.measure import key
@@ -38,15 +38,8 @@ def cached(path: Path, shape: tuple[int, ...], dtype: type, fill: Callable[[np.n
     return np.load(path, mmap_mode="r")
 
 
-def _bytes(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise PanFusionError(f"cannot read {path}: {error.strerror}") from error
-
-
 def _picture(path: Path, height: int) -> np.ndarray:
-    picture = decode_picture(_bytes(path), str(path), panorama=True)
+    picture = decode_picture(read(path), str(path), panorama=True)
     if picture.is_hdr:
         level = key(resize(picture.linear, 128))
         picture.linear[:] = (picture.linear * np.float32(np.clip(level, *KEYS) / level)).clip(0, 1)
@@ -54,7 +47,7 @@ def _picture(path: Path, height: int) -> np.ndarray:
 
 
 def _layout(path: Path, height: int) -> np.ndarray:
-    distances = decode_layout(_bytes(path), str(path))
+    distances = decode_layout(read(path), str(path))
     rows, columns = (((np.arange(size) + 0.5) * len(distances) / height).astype(int) for size in (height, 2 * height))
     return distances[rows][:, columns]
 
@@ -92,7 +85,7 @@ class Panoramas:
         digest = hashlib.sha256(repr((height, stamps, [one.captions for one in examples])).encode()).hexdigest()[:12]
         guided = [index for index, one in enumerate(examples) if one.layout]
 
-        def read(
+        def prepared(
             name: str, files: list[Path], reader: Callable[..., np.ndarray], dtype: type, *more: int
         ) -> np.ndarray:
             def fill(array: np.ndarray) -> None:
@@ -111,7 +104,7 @@ class Panoramas:
         pictures, layouts = [one.picture for one in examples], [one.layout for one in examples if one.layout]
         for arguments in (("pictures", pictures, _picture, np.uint8, 3), ("layouts", layouts, _layout, np.float32)):
             try:
-                arrays.append(read(*arguments))
+                arrays.append(prepared(*arguments))
             except BadDataError:
                 continue
         if faults:
