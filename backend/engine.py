@@ -10,7 +10,6 @@ import torch
 from panfusion import hardware
 from panfusion.errors import BlankResultError, PanFusionError
 from panfusion.models import choice, install
-from panfusion.models.catalogue import Model
 from panfusion.models.store import Installed, Lora
 from panfusion.monitor import Monitor
 
@@ -44,12 +43,11 @@ class Engine:
         self.installed = self.pipe = None
         hardware.release_memory()
 
-    def use(self, wanted: Installed | Model | None, monitor: Monitor, *, layout: bool = False) -> None:
+    def use(self, name: str | None, monitor: Monitor, *, layout: bool = False) -> None:
         """Have this model, or else the default one, ready."""
-        if wanted is None:
-            wanted = choice.default(self.machine)
-            if choice.described(wanted).name == "starter" and self.pipe is None:
-                monitor.say("Using the small starter model. For photographic ones, see 'panfusion models'.")
+        wanted = choice.find(name) if name else choice.default(self.machine)
+        if not name and choice.described(wanted).name == "starter" and self.pipe is None:
+            monitor.say("Using the small starter model. For photographic ones, see 'panfusion models'.")
         installed = install.ensure(wanted, monitor)
         installed = installed.model_copy(update={"loras": installed.loras + self.loras})
         if changed := installed != self.installed:

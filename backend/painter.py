@@ -15,7 +15,6 @@ from panfusion.resize import Kernel, resample
 from .engine import Engine
 from .request import Request
 
-DRAFT_STEPS = 8
 POLE_STRENGTH = 0.3
 MAX_DETAIL = 4  # times the model's own width
 
@@ -23,12 +22,10 @@ MAX_DETAIL = 4  # times the model's own width
 class Painter:
     def __init__(self, engine: Engine, request: Request, monitor: Monitor) -> None:
         self._engine, self._request, self._monitor = engine, request, monitor
-        pipe, self._draft = engine.pipe, request.quality == "draft"
+        pipe = engine.pipe
         self.width = 2 * pipe.native_height
-        self._steps = request.steps or (DRAFT_STEPS if self._draft else pipe.config.default_steps)
+        self._steps, self._views = pipe.plan(request.quality, request.steps, request.views)
         self._guidance = request.guidance or pipe.config.default_guidance
-        usual = pipe.config.default_views and not self._draft
-        self._views = pipe.adapter is not None and (usual if request.views is None else request.views)
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -47,8 +44,6 @@ class Painter:
         }
 
     def _call(self, stage: str, pipe: Any, *, copies: int = 1, previews: bool = False, **options: Any) -> np.ndarray:
-        from diffusers import DPMSolverMultistepScheduler
-
         previewer = Previewer(pipe, self._monitor.preview) if previews else None
 
         def report(pipe: Any, step: int, _: Any, tensors: dict[str, torch.Tensor]) -> None:
@@ -57,24 +52,19 @@ class Painter:
                 previewer.offer(tensors["denoised"])
 
         self._monitor.progress(stage, 0, self._steps)
-        own = pipe.scheduler
-        if self._draft and not isinstance(own, DPMSolverMultistepScheduler):
-            pipe.scheduler = DPMSolverMultistepScheduler.from_config(own.config)
-        try:
-            return pipe(
-                self._request.prompt,
-                negative_prompt=self._request.negative_prompt or None,
-                num_inference_steps=self._steps,
-                guidance_scale=self._guidance,
-                num_images_per_prompt=copies,
-                generator=torch.Generator().manual_seed(self._request.seed),
-                callback_on_step_end=report,
-                output_type="np",
-                views=self._views,
-                **options,
-            ).images
-        finally:
-            pipe.scheduler = own
+        return pipe(
+            self._request.prompt,
+            negative_prompt=self._request.negative_prompt or None,
+            num_inference_steps=self._steps,
+            guidance_scale=self._guidance,
+            num_images_per_prompt=copies,
+            generator=torch.Generator().manual_seed(self._request.seed),
+            callback_on_step_end=report,
+            output_type="np",
+            views=self._views,
+            quality=self._request.quality,
+            **options,
+        ).images
 
     def panorama(
         self, layout: np.ndarray | None, start: np.ndarray | None, mask: np.ndarray | None, strength: float
@@ -101,7 +91,7 @@ class Painter:
             call = partial(self._call, "Repairing the poles", copies=len(views), height=side, width=side, wrap=False)
             return self._engine.paint(partial(call, **options), self._monitor, may_be_blank=True)
 
-        return repair_poles(radiance, None if self._draft else repaint, side)
+        return repair_poles(radiance, None if self._request.quality == "draft" else repaint, side)
 
     def detail_width(self, size: int) -> int:
         unit = 2 * self._engine.pipe.size_unit

@@ -29,7 +29,7 @@ class Request(BaseModel):
     seed: int = Field(default_factory=lambda: secrets.randbelow(2**31), ge=0, lt=2**63, description="Random if absent")
     model: str | None = Field(None, max_length=200, description="A name from /v1/models; the default if absent")
     download: bool = Field(True, description="False fails rather than download a model")
-    quality: Literal["draft", "default"] = "default"
+    quality: Literal["draft", "default", "published"] = "default"
     steps: int | None = Field(None, ge=1, le=500, description="The model's own if absent")
     guidance: float | None = Field(None, ge=1, le=30, description="The model's own if absent")
     views: bool | None = Field(None, description="False runs the panorama branch alone; the model's own if absent")

@@ -19,7 +19,6 @@ from panfusion.formats.pictures import Picture, decode_mask, decode_picture
 from panfusion.hdr.lights import main_light
 from panfusion.hdr.network import KNEE
 from panfusion.hdr.recovery import Point, add_points, recover, recover_broad
-from panfusion.models import choice
 from panfusion.models.store import Lora
 from panfusion.monitor import Monitor
 from panfusion.resize import Kernel, resample, resize
@@ -162,8 +161,7 @@ class Runner:
         # An enhanced result of ours keeps its prompt, model and licence.
         header = dict(run.image.header) if run.image and request.task == "enhance" else {}
         if request.prompt:
-            name = request.model or self.model
-            self.engine.use(choice.find(name) if name else None, monitor, layout=run.layout is not None)
+            self.engine.use(request.model or self.model, monitor, layout=run.layout is not None)
             run.painter = Painter(self.engine, request, monitor)
         radiance = run.radiance()
         if not np.isfinite(radiance.sum(dtype=np.float64)):

@@ -33,7 +33,11 @@ MODES = [
     ("REPAINT", "Repaint", "Repaint a part of the world's panorama, and keep the rest", 2),
     ("PHOTO", "Photo", "Grow a panorama around a photograph that is seen through the scene's camera", 3),
 ]
-QUALITIES = [("DRAFT", "Draft", "A few steps, for trying prompts", 0), ("DEFAULT", "Default", "The model's own", 1)]
+QUALITIES = [
+    ("DRAFT", "Draft", "A few steps, for trying prompts", 0),
+    ("DEFAULT", "Default", "With the shortcuts that cost no measurable quality", 1),
+    ("PUBLISHED", "Published", "As the model's makers sample it, with no shortcuts. Several times slower", 2),
+]
 STYLES = [  # the description is what is added to the prompt
     ("NONE", "None", "", 0),
     ("PHOTO", "Photograph", "photograph, natural light, sharp focus", 1),

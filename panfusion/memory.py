@@ -2,7 +2,6 @@
 
 import copy
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any, Literal
 
 import torch
@@ -17,12 +16,14 @@ OFFLOADS: tuple[Offload, ...] = ("none", "model", "layer")  # from the fastest t
 
 def twin(model: Any, device: torch.device | None = None) -> Any:
     """A copy of a model's structure. It shares the weights, unless they have to be brought to another device."""
-    weights = {}
-    for tensor in chain(model.parameters(), model.buffers()):
-        moved = tensor if device is None else tensor.to(device)
-        is_new_parameter = moved is not tensor and isinstance(tensor, nn.Parameter)
-        weights[id(tensor)] = nn.Parameter(moved, requires_grad=False) if is_new_parameter else moved
-    return copy.deepcopy(model, weights)
+    new = copy.copy(model)
+    new._modules = {name: None if part is None else twin(part, device) for name, part in model._modules.items()}
+    new._parameters, new._buffers = dict(model._parameters), dict(model._buffers)
+    for tensors in (new._parameters, new._buffers) if device is not None else ():
+        for name, tensor in tensors.items():
+            if tensor is not None and (moved := tensor.to(device)) is not tensor:
+                tensors[name] = nn.Parameter(moved, requires_grad=False) if tensors is new._parameters else moved
+    return new
 
 
 @dataclass(frozen=True)

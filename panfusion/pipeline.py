@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from diffusers import (
     AutoencoderKL,
     AutoencoderTiny,
@@ -23,16 +22,16 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 from transformers import CLIPTextModel, CLIPTextModelWithProjection, PreTrainedTokenizerBase
 
-from . import sphere
+from . import inputs, sphere
 from .errors import BlankResultError, PanFusionError
 from .latents import Codec
-from .layout import ENCODINGS
 from .memory import Placement
 from .model.adapter import PanFusionAdapter
 from .model.denoiser import Denoiser
-from .model.rig import Rig, view_images
-from .prompts import Text, encode_prompts
-from .sampling import Packing, Predictor, Start, Steering, denoise
+from .model.rig import Rig
+from .prompts import Text
+from .quality import Quality, named
+from .sampling import Packing, Predictor, denoise
 from .weights import checkpoint, lora, single_file
 
 Callback = Callable[[Any, int, Tensor, dict[str, Tensor]], dict[str, Tensor] | None]
@@ -195,17 +194,11 @@ class PanFusionPipeline(DiffusionPipeline):
         pairs = (self.tokenizer, self.text_encoder), (self.tokenizer_2, self.text_encoder_2)
         return [(tokenizer, model) for tokenizer, model in pairs if tokenizer is not None and model is not None]
 
-    def _size(self, height: int | None, width: int | None, latents: Tensor | None, wrap: bool) -> tuple[int, int]:
-        native = self.native_height if latents is None else latents.shape[-2] * self.vae_scale_factor
-        height = height or (width // 2 if width else native)
-        width, unit = width or 2 * height, self.size_unit
-        # The deepest feature map needs two rows, so that the wrap has columns to take.
-        if height % unit or width % unit or (wrap and (height < 2 * unit or width != 2 * height)):
-            raise PanFusionError(
-                f"the size must be 2:1, with a height that is a multiple of {unit} from {2 * unit} up, "
-                f"not {width} x {height}"
-            )
-        return height, width
+    def plan(self, quality: str | Quality, steps: int | None = None, views: bool | None = None) -> tuple[int, bool]:
+        """The steps that a call takes, and whether it runs the view branch."""
+        quality, own = named(quality), self.config.default_steps
+        views = self.config.default_views and quality.views > 0 if views is None else views
+        return min(own, quality.steps or own) if steps is None else steps, views and self.adapter is not None
 
     def _rigs(self, height: int) -> list[Rig]:
         """The cameras after each quarter turn. Their geometry is kept until the size, device or type changes."""
@@ -213,59 +206,6 @@ class PanFusionPipeline(DiffusionPipeline):
         if key not in self._geometry:
             self._geometry = {key: [Rig(sphere.cameras(turns)) for turns in range(4)]}
         return self._geometry[key]
-
-    def _noise(self, batch: int, height: int, width: int, generator: Any, latents: Tensor | None) -> Tensor:
-        shape = (batch, self.unet.config.in_channels, height // self.vae_scale_factor, width // self.vae_scale_factor)
-        if isinstance(generator, list) and len(generator) != batch:
-            raise PanFusionError(f"got {len(generator)} generators for {batch} panoramas")
-        if latents is None:
-            return randn_tensor(shape, generator, self.placement.device, torch.float32)
-        if latents.shape != shape:
-            raise PanFusionError(f"latents must have the shape {shape}, not {tuple(latents.shape)}")
-        return latents.to(self.placement.device, torch.float32)
-
-    def _text(self, prompt: Any, negative: Any, embeds: list[Text | None], guided: bool, template: str) -> Text:
-        def listed(text: Any) -> Any:
-            return [text] if isinstance(text, str) else text
-
-        is_xl = self.unet.config.addition_embed_type is not None
-        negative = self.config.default_negative_prompt if negative is None else negative
-        if negative is None and not (is_xl and self.config.force_zeros_for_empty_prompt):
-            negative = ""
-        prompts = [template.replace("{prompt}", one) for one in listed(prompt) or ()]
-        halves = [embeds[0] or listed(negative), embeds[1] or prompts][not guided :]
-        needed = any(isinstance(half, list) for half in halves)
-        encoders = [(tokenizer, self.placement.bring(model)) for tokenizer, model in self.encoders if needed]
-        text = encode_prompts(encoders, halves, self.placement.device)
-        if is_xl and text.pooled is None:
-            raise PanFusionError("SDXL needs pooled_prompt_embeds and negative_pooled_prompt_embeds with the others")
-        return text.map(lambda x: x.to(self.placement.device, self.unet.dtype))
-
-    def _start(self, image: Any, mask: Any, strength: float, packing: Packing, wrap: bool) -> Start:
-        if not 0 < strength <= 1:
-            raise PanFusionError(f"strength must be above 0 and at most 1, not {strength}")
-        (batch, channels, *sides), *views = packing.shapes
-        height, width = (side * self.vae_scale_factor for side in sides)
-        pictures = self.image_processor.preprocess(image, height, width).to(self.placement.device)
-        if len(pictures) not in (1, batch):
-            raise PanFusionError(f"got {len(pictures)} images for {batch} panoramas")
-        parts = [Codec(self.vae, self.placement, wrap=wrap).encode(pictures)]
-        if views:
-            cameras = sphere.cameras()[None].repeat(len(pictures), 0)
-            seen = view_images(pictures, cameras, views[0][-1] * self.vae_scale_factor)
-            parts.append(Codec(self.vae, self.placement, wrap=False).encode(seen))
-        if mask is not None:
-            mask = F.max_pool2d(self.mask_processor.preprocess(mask, height, width), self.vae_scale_factor)
-            masks = [mask.to(parts[0]).expand(-1, channels, -1, -1)]
-            mask = packing.pack(masks + [self._rigs(height)[0].sample(masks[0], shape[-1]) for shape in views])
-        return Start(packing.pack(parts).expand(batch, -1, -1, -1), strength, mask)
-
-    def _steering(self, denoiser: Denoiser, layout: Any, strength: float, height: int) -> Steering:
-        encoding = ENCODINGS[self.config.layout_encoding]
-        distances = layout.float().cpu().numpy() if isinstance(layout, Tensor) else layout
-        hint = torch.from_numpy(encoding.encode(distances, height)).to(self.placement.device, self.unet.dtype)
-        turns = [denoiser.embed_layout(hint.roll(turn * height // 2, -1).expand(1, 3, -1, -1)) for turn in range(4)]
-        return Steering(turns, strength * encoding.strength, encoding.until)
 
     @torch.no_grad()
     def decode(self, latents: Tensor, wrap: bool = True) -> Tensor:
@@ -292,6 +232,7 @@ class PanFusionPipeline(DiffusionPipeline):
         callback_on_step_end: Callback | None = None,
         views: bool | None = None,
         *,
+        quality: str | Quality = "published",
         layout_strength: float = 1.0,
         image: PipelineImageInput | None = None,
         mask_image: PipelineImageInput | None = None,
@@ -306,6 +247,7 @@ class PanFusionPipeline(DiffusionPipeline):
 
         Args:
             layout: An H x 2H array of metres to the walls, floor and ceiling, of any size. Openings are 0 or infinity.
+            quality: "published" is the model's own sampling. "default" and "draft" take shortcuts.
             layout_strength: How firmly the layout steers, as a multiple of the usual for this ControlNet.
             latents: The panorama's starting noise. The views' noise is sampled from it.
             callback_on_step_end: Gets the panorama's `latents`, never rotated, and may return others. It also gets
@@ -315,8 +257,9 @@ class PanFusionPipeline(DiffusionPipeline):
             wrap: False paints a flat picture of any shape, with no wrapping, rotation or trigger words.
             tile: Paint the panorama as flat tiles of this many pixels, to add detail to a large `image`.
         """
-        height, width = self._size(height, width, latents, wrap)
-        steps = self.config.default_steps if num_inference_steps is None else num_inference_steps
+        height, width = inputs.size(self, height, width, latents, wrap)
+        quality = named(quality)
+        steps, views = self.plan(quality, num_inference_steps, views)
         guidance = self.config.default_guidance if guidance_scale is None else guidance_scale
         if steps < 1:
             raise PanFusionError(f"num_inference_steps must be at least 1, not {steps}")
@@ -327,20 +270,22 @@ class PanFusionPipeline(DiffusionPipeline):
         if mask_image is not None and image is None:
             raise PanFusionError("mask_image needs an image")
         placement, guided, whole = self.placement, guidance > 1, wrap and tile is None
-        views = (self.config.default_views if views is None else views) and whole and self.adapter is not None
+        views = views and whole
 
         given = (negative_prompt_embeds, negative_pooled_prompt_embeds), (prompt_embeds, pooled_prompt_embeds)
         embeds = [None if tokens is None else Text(tokens, pooled) for tokens, pooled in given]
-        text = self._text(prompt, negative_prompt, embeds, guided, self.config.prompt_template if whole else "{prompt}")
+        text = inputs.text(
+            self, prompt, negative_prompt, embeds, guided, self.config.prompt_template if whole else "{prompt}"
+        )
         text = text.map(lambda x: x.repeat_interleave(num_images_per_prompt, 0))
-        noise = self._noise(len(text.tokens) // (1 + guided), height, width, generator, latents)
+        noise = inputs.noise(self, len(text.tokens) // (1 + guided), height, width, generator, latents)
         rigs = self._rigs(height) if views else []
         parts = [noise, rigs[0].sample(noise, self.adapter.config.view_size)] if views else [noise]
         if views and not shared_noise:
             own = randn_tensor((len(noise), parts[1].numel() // len(noise)), generator, noise.device, noise.dtype)
             parts[1] = own.view_as(parts[1])
         packing = Packing([part.shape for part in parts])
-        start = None if image is None else self._start(image, mask_image, strength, packing, wrap)
+        start = None if image is None else inputs.start(self, image, mask_image, strength, packing, rigs, wrap)
 
         denoiser = Denoiser(
             self.unet,
@@ -348,16 +293,19 @@ class PanFusionPipeline(DiffusionPipeline):
             None if layout is None else self.controlnet,
             pano=whole,
             views=views or not whole,
-            guided=guided and not placement.chunked,
+            text=None if placement.chunked else text.tokens,
             placement=placement,
         )
-        steering = None if layout is None else self._steering(denoiser, layout, layout_strength, height)
+        steering = None if layout is None else inputs.steering(self, denoiser, layout, layout_strength, height)
         factor, tile = self.vae_scale_factor, tile and tile // self.vae_scale_factor
-        predict = Predictor(denoiser, packing, text, guidance, factor, wrap, placement.chunked, rigs, steering, tile)
+        predict = Predictor(
+            denoiser, packing, text, guidance, quality, factor, wrap, placement.chunked, rigs, steering, tile
+        )
 
         self._interrupt = False
         with self.progress_bar(total=steps) as bar:
-            for step in denoise(predict, self.scheduler, packing.pack(parts), steps, generator, start):
+            solver = quality.solver(self.scheduler, fewer=steps < self.config.default_steps)
+            for step in denoise(predict, solver, packing.pack(parts), steps, generator, start):
                 self._num_timesteps = bar.total = step.count
                 bar.update()
                 images, *rest = packing.unpack(step.sample)

@@ -2,15 +2,18 @@
 
 import inspect
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from .model.branch import Deep
 from .model.denoiser import Denoiser
 from .model.rig import Rig
+from .model.streamline import widen
 from .prompts import Text
+from .quality import Move, Quality
 from .tiles import tiled
 
 
@@ -45,50 +48,63 @@ class Predictor:
     packing: Packing
     text: Text
     guidance: float
+    quality: Quality
     pixels: int  # to a latent pixel's side
     wrap: bool = True
     chunked: bool = False
     rigs: list[Rig] = field(default_factory=list)
     steering: Steering | None = None
     tile: int | None = None  # latent pixels
+    _deep: dict[int, tuple[Deep, Deep]] = field(default_factory=dict)  # for each chunk
 
-    def _network(self, parts: list[Tensor], timestep: Tensor, text: Text, turns: int, steer: bool) -> list[Tensor]:
-        pano, added, residuals = parts[0], None, None
-        if text.pooled is not None:  # SDXL is told the picture's size, and that it is not a crop
-            size = [side * self.pixels for side in pano.shape[-2:]]
+    def moves(self, count: int) -> list[Move]:
+        quality = self.quality if self.tile is None else replace(self.quality, reuse=1)  # tiles never stay in place
+        return quality.moves(count, 1 if self.steering is None else self.steering.until)
+
+    def _network(self, parts: list[Tensor], timestep: Tensor, text: Text, move: Move, chunk: int = 0) -> list[Tensor]:
+        pano, added, residuals, turns = parts[0], None, None, move.turn % 4 if self.wrap else 0
+        if move.whole:
+            self._deep[chunk] = Deep(), Deep()
+        if text.pooled is not None:  # SDXL is told the picture's size, and its halves differ from the first layer on
+            pano, size = widen(pano, len(text.pooled)), [side * self.pixels for side in pano.shape[-2:]]
             sizes = torch.tensor([[*size, 0, 0, *size]] * len(pano), device=pano.device)
             added = {"text_embeds": text.pooled, "time_ids": sizes}
-        if self.steering is not None and steer:
+        if self.steering is not None and move.steered and move.whole:
             layout, strength = self.steering.turns[turns], self.steering.strength
             residuals = self.denoiser.control(pano, timestep, text.tokens, layout, strength, added)
+        deep = self._deep[chunk]
         if len(parts) > 1:
-            return list(self.denoiser(pano, parts[1], self.rigs[turns], timestep, text.tokens, residuals))
-        alone = self.denoiser.pano_alone if self.wrap and self.tile is None else self.denoiser.views_alone
-        return [alone(pano, timestep, text.tokens, residuals, added)]
+            return list(self.denoiser(pano, parts[1], self.rigs[turns], timestep, text.tokens, residuals, deep))
+        branch = "pano" if self.wrap and self.tile is None else "views"
+        return [self.denoiser.alone(branch, pano, timestep, text.tokens, residuals, added, deep[0])]
 
-    def _guided(self, parts: list[Tensor], timestep: Tensor, turns: int = 0, steer: bool = False) -> list[Tensor]:
+    def _half(self, index: int) -> Text:
+        return self.text.map(lambda x: x.chunk(2)[index])
+
+    def _guided(self, parts: list[Tensor], timestep: Tensor, move: Move) -> list[Tensor]:
         parts = [part.to(self.text.tokens.dtype) for part in parts]
-        if self.guidance <= 1:
-            return [part.float() for part in self._network(parts, timestep, self.text, turns, steer)]
+        if self.guidance <= 1 or not move.guided:
+            text = self.text if self.guidance <= 1 else self._half(1)
+            return [part.float() for part in self._network(parts, timestep, text, move)]
         if self.chunked:
-            texts = [self.text.map(lambda x, half=half: x.chunk(2)[half]) for half in (0, 1)]
-            halves: Any = zip(*(self._network(parts, timestep, text, turns, steer) for text in texts), strict=True)
+            outputs = (self._network(parts, timestep, self._half(half), move, half) for half in (0, 1))
+            halves: Any = zip(*outputs, strict=True)
         else:
-            doubled = [torch.cat([part, part]) for part in parts]
-            halves = [part.chunk(2) for part in self._network(doubled, timestep, self.text, turns, steer)]
+            halves = [part.chunk(2) for part in self._network(parts, timestep, self.text, move)]
         return [negative.float().lerp(positive.float(), self.guidance) for negative, positive in halves]
 
-    def __call__(self, sample: Tensor, timestep: Tensor, index: int, count: int) -> Tensor:
-        """The prediction at step `index` of `count`."""
+    def __call__(self, sample: Tensor, timestep: Tensor, move: Move) -> Tensor:
         pano, *views = self.packing.unpack(sample)
-        turns = (index + 1) % 4 if self.wrap else 0
-        shift, timestep = turns * pano.shape[-1] // 4, timestep[None].to(sample.device)
-        if self.tile is None:
-            steer = self.steering is not None and (index + 1) / count <= max(self.steering.until, 1 / count)
-            pano, *views = self._guided([pano.roll(shift, -1), *views], timestep, turns, steer)
-        else:
-            shift = index * self.tile * 3 // 8  # so that the tiles' edges never stay in one place
-            pano = tiled(lambda x: self._guided([x], timestep)[0], pano.roll(shift, -1), self.tile, self.tile // 4)
+        shift, timestep = move.turn % 4 * pano.shape[-1] // 4 if self.wrap else 0, timestep[None]
+        if self.tile is not None:
+            shift = (move.turn - 1) * self.tile * 3 // 8  # so that the tiles' edges never stay in one place
+            pano = tiled(
+                lambda x: self._guided([x], timestep, move)[0], pano.roll(shift, -1), self.tile, self.tile // 4
+            )
+        elif move.views:
+            pano, *views = self._guided([pano.roll(shift, -1), *views], timestep, move)
+        else:  # the views are never looked at again, so anything finite does for them
+            (pano,) = self._guided([pano.roll(shift, -1)], timestep, move)
         return self.packing.pack([pano.roll(-shift, -1), *views])
 
 
@@ -130,9 +146,10 @@ def denoise(
     else:
         sample = scheduler.add_noise(start.latents, noise, timesteps[:1])
     extra = {"generator": generator} if "generator" in inspect.signature(scheduler.step).parameters else {}
-    for index, timestep in enumerate(timesteps):
+    on_device = timesteps.to(sample.device)  # in one go: each copy waits for the device
+    for index, (timestep, move) in enumerate(zip(timesteps, predict.moves(len(timesteps)), strict=True)):
         scaled = scheduler.scale_model_input(sample, timestep)
-        output = predict(scaled, timestep, index, len(timesteps))
+        output = predict(scaled, on_device[index], move)
         sample = scheduler.step(output, timestep, sample, **extra, return_dict=False)[0]
         if start is not None and start.mask is not None:
             following = timesteps[index + 1 : index + 2]

@@ -35,14 +35,13 @@ class Maker:
 
     def prepare(self, download: bool) -> str | None:
         """Load the model, or say why that cannot be done. Then no row could succeed."""
-        from panfusion.models.choice import find
 
         from ..commands.terminal import Terminal
 
         try:
             with Terminal() as terminal:
-                terminal.may_download, name = download, self._runner.model
-                self._runner.engine.use(find(name) if name else None, terminal)
+                terminal.may_download = download
+                self._runner.engine.use(self._runner.model, terminal)
         except PanFusionError as error:
             return str(error)
         return None

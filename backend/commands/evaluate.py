@@ -24,7 +24,6 @@ def run(args: argparse.Namespace) -> None:
     import numpy as np
 
     from panfusion.evaluation import measures, networks, report
-    from panfusion.models.choice import find
     from panfusion.training.data import Panoramas, gather
 
     from ..engine import Engine
@@ -35,7 +34,7 @@ def run(args: argparse.Namespace) -> None:
         {key: getattr(args, key) for key in ("features", "classifier", "clip", "side")},
     )
     with Terminal() as terminal, tempfile.TemporaryDirectory(dir=args.output, prefix=".") as work:
-        engine.use(wanted := find(name) if name else None, terminal)
+        engine.use(name, terminal)
         height = engine.pipe.native_height
         found = gather(args.data, height, Path(work), "test")
         # Spread over the whole folder, since neighbours in it are often of one place.
@@ -43,11 +42,11 @@ def run(args: argparse.Namespace) -> None:
         data = Panoramas.load([found[index] for index in picks], height, Path(work))
         if len(data) < 2:
             raise PanFusionError(f"{args.data} holds one panorama, and the measures need at least two")
-        engine.use(wanted, terminal, layout=bool(data.layouts))
+        engine.use(name, terminal, layout=bool(data.layouts))
         choice = networks.Choice(**{key: value for key, value in given.items() if value is not None})
         judge = measures.Judge(data, networks.Networks(choice, engine.device))
         sampling = {"num_inference_steps": args.steps, "guidance_scale": args.guidance}
-        sampling |= {"views": args.views, "shared_noise": args.shared_noise}
+        sampling |= {"views": args.views, "shared_noise": args.shared_noise, "quality": args.quality or "published"}
         pictures = report.paint(engine.pipe, data, args.seed, **sampling)
         reseeded = report.paint(engine.pipe, data, args.seed + len(data), report.SHOWN, **sampling)
         figures = judge.score(pictures, reseeded)
@@ -64,7 +63,7 @@ def register(commands: Any) -> None:
     command.add_argument("-o", "--output", type=options.path, required=True, help="the folder for the report")
     command.add_argument("--count", type=int, default=1000, help="use at most this many (default: 1000)")
     command.add_argument("--seed", type=int, default=0)
-    command.add_argument("--steps", type=int, help="default: the model's own")
+    options.add_quality(command, "published")
     command.add_argument("--guidance", type=float, help="default: the model's own")
     options.add_views(command)
     command.add_argument("--separate-noise", dest="shared_noise", action="store_false", help="for the views")

@@ -36,10 +36,15 @@ def add_views(command: Any) -> None:
     command.add_argument("--views", action=argparse.BooleanOptionalAction, help=text)
 
 
+def add_quality(command: Any, default: str = "default") -> None:
+    text = f"published is the model's own sampling, with no shortcuts (default: {default})"
+    command.add_argument("--quality", choices=["draft", "default", "published"], help=text)
+    command.add_argument("--steps", type=int, help="default: the quality's own")
+
+
 def add_sampling(command: Any) -> None:
     command.add_argument("--negative-prompt", metavar="TEXT", help="what to steer away from")
-    command.add_argument("--quality", choices=["draft", "default"])
-    command.add_argument("--steps", type=int, help="default: the model's own")
+    add_quality(command)
     command.add_argument("--guidance", type=float, help="how closely to follow the prompt (default: the model's own)")
     add_views(command)
     command.add_argument("--no-download", dest="download", action="store_false", help="fail rather than download")

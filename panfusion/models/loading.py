@@ -58,6 +58,8 @@ def place(pipe: PanFusionPipeline, device: torch.device, offload: Offload | None
     if offload == "none":
         pipe.remove_all_hooks()
         pipe.to(device)
+        for model in filter(None, (pipe.unet, pipe.controlnet, pipe.vae)):  # or each convolution would do it, each time
+            model.to(memory_format=torch.channels_last)
     elif offload == "model" or device.type == "cpu":
         pipe.enable_model_cpu_offload(device=device)
     else:

@@ -7,6 +7,7 @@ from typing import Any
 import bpy
 import numpy as np
 from mathutils import Vector
+from numpy.typing import ArrayLike
 
 from .sky import Sky
 from .stage import Light, Stage
@@ -110,9 +111,14 @@ class Renderer:
         self.haze.inputs[0].default_value = (*sky.haze, 1)
         self.clarity.inputs[0].default_value = np.exp(-1 / sky.visibility)
 
-    def render(self, stage: Stage, sky: Sky) -> np.ndarray:
-        """The panorama from the origin, in linear light: (height, 2 * height, 3)."""
+    def render(self, stage: Stage, sky: Sky, eye: ArrayLike = (0, 0, 0)) -> np.ndarray:
+        """The panorama in linear light: (height, 2 * height, 3)."""
         self._load(stage, sky)
+        return self.shoot(eye)
+
+    def shoot(self, eye: ArrayLike) -> np.ndarray:
+        """The same of whatever the scene now holds."""
+        self.scene.camera.location = eye
         with tempfile.TemporaryDirectory() as folder:
             self.scene.render.filepath = str(Path(folder) / "render.exr")
             bpy.ops.render.render(write_still=True)

@@ -57,14 +57,14 @@ def compose(number: int) -> tuple[Stage, Sky, np.ndarray | None]:
     return stage, sky, None
 
 
-def _expose(radiance: np.ndarray, subject: Subject) -> np.ndarray:
-    """Expose a room as a photographer would: most of the way to a key that suits the hour."""
+def exposure(radiance: np.ndarray, subject: Subject) -> float:
+    """The gain that a photographer would give a room: most of the way to a key that suits the hour."""
     if not subject.indoors:
-        return radiance
-    weights = sphere.solid_angles(HEIGHT) / (4 * np.pi)
+        return 1
+    weights = sphere.solid_angles(len(radiance)) / (4 * np.pi)
     mean = np.exp((np.log(np.maximum(radiance @ LUMA, 1e-4)) * weights).sum())
     key = _INDOOR_KEYS[subject.time] * (0.45 if subject.walls == "black" else 1)
-    return radiance * (key / mean) ** 0.75
+    return float(key / mean) ** 0.75
 
 
 def picture_path(folder: Path, number: int) -> Path:
@@ -88,7 +88,7 @@ def render_scenes(folder: Path, numbers: list[int]) -> None:
         with muted(1):  # Cycles reports every sample
             radiance = renderer.render(stage, sky)
         with atomic(picture_path(folder, number)) as path:
-            Image.fromarray(to_srgb8(_expose(radiance, subject_of(number)))).save(path, "PNG")
+            Image.fromarray(to_srgb8(radiance * exposure(radiance, subject_of(number)))).save(path, "PNG")
 
 
 def build_dataset(folder: Path, numbers: Sequence[int]) -> None:

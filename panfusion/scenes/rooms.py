@@ -18,6 +18,7 @@ LAMPLIGHT = np.array([1.0, 0.72, 0.42])
 
 def build_walls(stage: Stage, rng: np.random.Generator, subject: Subject, plan: Plan) -> None:
     assert subject.walls is not None
+    stage.plan = plan
     paint = np.array(WALLS[subject.walls]) * rng.lognormal(0, 0.1)
     paint += (0.8 - paint) * rng.uniform(0, 0.12) * (subject.walls != "black")
     frame = WHITE if rng.random() < 0.6 else WHITE * 0.06

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .plan import Plan
+
 _BOX = np.array([(x, y, z) for z in (0, 1) for y in (0, 1) for x in (0, 1)], dtype=float)
 _BOX_QUADS = np.array([(0, 2, 3, 1), (4, 5, 7, 6), (0, 1, 5, 4), (2, 6, 7, 3), (0, 4, 6, 2), (1, 3, 7, 5)])
 
@@ -27,6 +29,7 @@ class Stage:
     lights: list[Light] = field(default_factory=list)
     frame: np.ndarray = field(default_factory=lambda: np.eye(4, 3))
     ambient: np.ndarray = field(default_factory=lambda: np.zeros(3))  # stands in for the later bounces
+    plan: Plan | None = None  # of its walls
 
     def place(self, origin: ArrayLike, angle: float = 0) -> None:
         cos, sin = np.cos(angle), np.sin(angle)

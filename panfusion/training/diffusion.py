@@ -55,12 +55,12 @@ def train_base(batches: Batches, budget: Budget, checkpoint: Path) -> list[float
     def loss(rng: np.random.Generator) -> Tensor:
         batch = batches.draw(rng, budget.batch, STARTER)
         noisy, target = batches.noised(batch.latents, batch.noise(batch.latents), batch.timesteps)
-        output = denoiser.pano_alone(noisy, batch.timesteps, batch.text, _residuals(denoiser, noisy, batch))
+        output = denoiser.alone("pano", noisy, batch.timesteps, batch.text, _residuals(denoiser, noisy, batch))
         total = _pano_loss(output, target, batch.images, STARTER)
         if rng.random() < 0.25:
             views = batches.views(batch.images, batch.cameras(1))
             noisy, target = batches.noised(views, batch.noise(views), batch.timesteps)
-            total = total + F.mse_loss(denoiser.views_alone(noisy, batch.timesteps, batch.text).float(), target) / 3
+            total = total + F.mse_loss(denoiser.alone("views", noisy, batch.timesteps, batch.text).float(), target) / 3
         return total
 
     return fit(models, loss, budget, checkpoint, lambda: _samples(batches, STARTER))

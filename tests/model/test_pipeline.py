@@ -21,7 +21,7 @@ from support import box_distances, relative_error
 from panfusion import PanFusionAdapter, PanFusionPipeline, hardware, sphere
 from panfusion.errors import PanFusionError
 from panfusion.model import rig
-from panfusion.model.branch import finish, walk
+from panfusion.model.branch import Branch, finish
 from panfusion.model.denoiser import Denoiser
 
 EMBEDS = {"prompt_embeds": normal("p", 1, 7, 48), "negative_prompt_embeds": normal("n", 1, 7, 48)}
@@ -60,7 +60,7 @@ def test_the_branches_share_every_weight_that_no_lora_changes(pipe):
         Denoiser(pipe.unet, pipe.adapter),
         {f"{path}.weight" for path in pipe.adapter.config.lora_layers},
     )
-    for branch in (denoiser.pano_unet, denoiser.view_unet):
+    for branch in (one.unet for one in denoiser.branches.values()):
         shared = {weight.data_ptr() for weight in pipe.unet.parameters()}
         own = {name for name, weight in branch.named_parameters() if weight.data_ptr() not in shared}
         assert own == adapted
@@ -69,7 +69,7 @@ def test_the_branches_share_every_weight_that_no_lora_changes(pipe):
 @torch.no_grad()
 def test_an_unwrapped_walk_is_the_stock_unet(pipe):
     x, timestep, text = normal("x", 2, 4, 16, 32), torch.tensor([10, 700]), normal("t", 2, 7, 48)
-    got = finish(walk(pipe.unet, x, timestep, text, wrap=False))
+    got = finish(Branch(pipe.unet, wrap=False).walk(x, timestep, text))
     assert relative_error(got, pipe.unet(x, timestep, text).sample) < 1e-5
 
 
@@ -108,7 +108,7 @@ def test_a_batch_gives_what_single_calls_give(pipe):
 @pytest.mark.parametrize("solver", [DPMSolverMultistepScheduler, EulerAncestralDiscreteScheduler])
 def test_other_solvers_see_a_frame_that_never_turns(pipe, solver, monkeypatch):
     """With a network that commutes with rolling, the result must be that of the solver on its own."""
-    monkeypatch.setattr(Denoiser, "pano_alone", lambda self, pano, *_: pano.tanh())
+    monkeypatch.setattr(Denoiser, "alone", lambda self, branch, pano, *_: pano.tanh().repeat(2, 1, 1, 1))
     pipe.scheduler = solver.from_config(pipe.scheduler.config)
     noise, plain, generator = (
         normal("noise", 1, 4, 16, 32),
