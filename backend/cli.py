@@ -5,7 +5,7 @@ import sys
 import panfusion
 from panfusion.errors import PanFusionError
 
-from .commands import batch, evaluate, generate, models, serve, train
+from .commands import batch, evaluate, explore, generate, models, serve, train
 from .commands.options import Parser
 
 
@@ -13,7 +13,7 @@ def main() -> None:
     parser = Parser(prog="panfusion", description="HDR panoramas from a sentence and a room.")
     parser.add_argument("--version", action="version", version=panfusion.__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (generate, batch, models, serve, train, evaluate):
+    for module in (generate, explore, batch, models, serve, train, evaluate):
         module.register(commands)
     args = parser.parse_args()
     try:

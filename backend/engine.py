@@ -33,8 +33,8 @@ def loader() -> Any:
 
 
 class Engine:
-    def __init__(self, device: str = "auto", loras: tuple[Lora, ...] = ()) -> None:
-        self.device, self.loras = hardware.choose_device(device), loras
+    def __init__(self, device: str = "auto", loras: tuple[Lora, ...] = (), compiles: bool = False) -> None:
+        self.device, self.loras, self._compiles = hardware.choose_device(device), loras, compiles
         self.machine = hardware.describe(self.device)
         self.installed: Installed | None = None
         self.pipe: Any = None
@@ -55,6 +55,8 @@ class Engine:
             self.unload()
             self.pipe = loader().read(installed, self.device)
             self.pipe.set_progress_bar_config(disable=True)
+            if self._compiles:
+                self.pipe.enable_compile()
         if layout and self.pipe.controlnet is None:
             loader().add_depth(self.pipe, monitor)
             changed = True

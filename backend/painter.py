@@ -16,6 +16,8 @@ from .engine import Engine
 from .request import Request
 
 POLE_STRENGTH = 0.3
+FILL_STRENGTH = 0.6
+DARK = 0.02
 MAX_DETAIL = 4  # times the model's own width
 
 
@@ -25,7 +27,7 @@ class Painter:
         pipe = engine.pipe
         self.width = 2 * pipe.native_height
         self._steps, self._views = pipe.plan(request.quality, request.steps, request.views)
-        self._guidance = request.guidance or pipe.config.default_guidance
+        self._guidance = request.guidance or (pipe.config.default_guidance if request.prompt else 1)
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -41,6 +43,17 @@ class Painter:
             "dtype": str(pipe.unet.dtype).removeprefix("torch."),
             "offload": pipe.placement.offload,
             "loras": [[lora.path.name, lora.scale] for lora in self._engine.loras],
+        }
+
+    @property
+    def credits(self) -> dict[str, str]:
+        assert self._engine.installed is not None
+        return {
+            "prompt": self._request.prompt,
+            "negative_prompt": self._request.negative_prompt,
+            "seed": str(self._request.seed),
+            "model": self._engine.installed.model.name,
+            "licence": self._engine.pipe.config.licence or "not stated",
         }
 
     def _call(self, stage: str, pipe: Any, *, copies: int = 1, previews: bool = False, **options: Any) -> np.ndarray:
@@ -76,6 +89,21 @@ class Painter:
             options |= {} if mask is None else {"mask_image": mask[None].clip(0, 1)}
         call = partial(self._call, "Generating", previews=self._monitor.wants_previews, **options)
         return to_linear(self._engine.paint(call, self._monitor)[0])
+
+    def fill(self, radiance: np.ndarray, holes: np.ndarray, scale: np.float32) -> np.ndarray:
+        """An HDRI with its holes repainted. It takes the model's change as a gain, so its range and detail stay."""
+        start = to_srgb(resample((radiance * scale).clip(0, 1), self.width))[None].astype(np.float32)
+        # A model cannot place what is narrower than a latent pixel, so there its change counts for less.
+        share = resample(holes[..., None].astype(np.float32), self.width // self._engine.pipe.vae_scale_factor)
+        mask, strength = (resample(share, self.width)[None] > 0.05).astype(np.float32), self._request.strength
+        call = partial(self._call, "Painting", image=start, mask_image=mask, strength=strength or FILL_STRENGTH)
+        painted, unpainted = (
+            to_linear(self._engine.paint(one, self._monitor, may_be_blank=True)[0]) + DARK
+            for one in (call, lambda pipe: pipe.round_trip(start))
+        )
+        width = radiance.shape[1]
+        gain = resample(painted / unpainted, width) ** resample(share, width)
+        return radiance + np.minimum(radiance, 1 / scale) * (gain - 1)
 
     def repair_poles(self, radiance: np.ndarray) -> list[str]:
         pipe = self._engine.pipe

@@ -2,15 +2,19 @@
 
 import secrets
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from panfusion.errors import PanFusionError
 
 MAX_PROMPT = 2000  # characters
+MAX_STEPS = 96  # of an exploration
+MAX_EXPLORED = 8192  # pixels wide
+FOR_EXPLORING = ("step_length", "step_count", "directions", "camera_height", "furniture", "outputs")
 FILES = ("layout", "image", "mask", "photo")
 
+Output = Literal["steps", "mesh", "gaussians"]
 Names = Mapping[str, str]  # what to call each of the files in a message
 
 
@@ -23,7 +27,9 @@ class Request(BaseModel):
         extra="forbid", frozen=True, allow_inf_nan=False, val_json_bytes="base64", ser_json_bytes="base64"
     )
 
-    task: Literal["generate", "enhance"] = Field("generate", description="enhance makes an HDRI of `image`")
+    task: Literal["generate", "enhance", "explore"] = Field(
+        "generate", description="enhance makes an HDRI of `image`, and explore a 3D scene"
+    )
     prompt: Annotated[str, Field(max_length=MAX_PROMPT)] = ""
     negative_prompt: Annotated[str, Field(max_length=MAX_PROMPT)] = ""
     seed: int = Field(default_factory=lambda: secrets.randbelow(2**31), ge=0, lt=2**63, description="Random if absent")
@@ -46,7 +52,19 @@ class Request(BaseModel):
     upscaler: Literal["auto", "neural", "plain"] = "auto"
     detail: float = Field(0.0, ge=0, le=0.6, description="The strength of a tiled diffusion pass that adds detail")
     repair: bool = Field(True, description="False leaves a seam and pinched poles as they are")
-    format: Literal["exr", "hdr", "png", "jpg"] = "exr"
+    format: Literal["exr", "hdr", "png", "jpg", "zip"] = Field("exr", description="An exploration is always a zip")
+
+    step_length: float = Field(0.25, ge=0.01, le=20, description="Metres")
+    step_count: int = Field(2, ge=0, le=MAX_STEPS, description="In each direction")
+    directions: tuple[float, ...] = Field((0, 90, 180, 270), max_length=MAX_STEPS, description="As `yaw`")
+    camera_height: float = Field(1.6, ge=0.05, le=500, description="Metres above the floor; the scale, with no layout")
+    furniture: bool = Field(True, description="False takes the layout to hold everything, and uses no depth model")
+    outputs: tuple[Output, ...] = Field(get_args(Output), min_length=1, max_length=3)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _own_format(cls, given: Any) -> Any:
+        return {"format": "zip"} | given if isinstance(given, dict) and given.get("task") == "explore" else given
 
     @field_validator("prompt", "negative_prompt")
     @classmethod
@@ -55,17 +73,25 @@ class Request(BaseModel):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        image, photo, enhancing = self.image is not None, self.photo is not None, self.task == "enhance"
+        image, photo = self.image is not None, self.photo is not None
+        generating, enhancing, exploring = (self.task == task for task in ("generate", "enhance", "explore"))
+        changed = [name for name in FOR_EXPLORING if getattr(self, name) != Request.model_fields[name].default]
         faults = {
             "prompt: it is empty; describe the place, such as 'a sunlit loft'": not self.prompt
-            and (not enhancing or self.detail),
-            "image: give the panorama": not image and (enhancing or self.mask is not None),
+            and (generating or self.detail),
+            "image: give the panorama": not image and (not generating or self.mask is not None),
             "give an image or a photo, not both": image and photo,
             "fov: a photo and its field of view go together": photo != (self.fov is not None),
             "yaw and pitch place a photo, and there is none": not photo and (self.yaw or self.pitch),
             "strength: it needs an image or a photo": self.strength is not None and not (image or photo),
             "layout_strength: it needs a layout": self.layout_strength != 1 and self.layout is None,
             "enhance takes no layout, mask or strength": enhancing and (self.layout or self.mask or self.strength),
+            f"{', '.join(changed)}: only for the task 'explore'": changed and not exploring,
+            "format: an exploration is a zip, and nothing else is": exploring != (self.format == "zip"),
+            "explore takes no mask or detail": exploring and (self.mask or self.detail),
+            "furniture: without the depth model, give a layout": not self.furniture and self.layout is None,
+            f"there may be {MAX_STEPS} steps in all": self.step_count * len(self.directions) > MAX_STEPS,
+            f"size: an exploration may be {MAX_EXPLORED} wide at most": exploring and (self.size or 0) > MAX_EXPLORED,
         }
         for fault, found in faults.items():
             if found:

@@ -1,22 +1,19 @@
 """Runs a request, from its prompt and files to the finished HDRI."""
 
 import json
-from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 import psutil
 
-import panfusion
 from panfusion.errors import PanFusionError
 from panfusion.finish import editing, upscale
 from panfusion.finish.poles import repair_poles
 from panfusion.finish.seam import close_seam
-from panfusion.formats.export import ENCODERS, Header
+from panfusion.formats.export import Header
 from panfusion.formats.layouts import decode_layout
 from panfusion.formats.pictures import Picture, decode_mask, decode_picture
-from panfusion.hdr.lights import main_light
 from panfusion.hdr.network import KNEE
 from panfusion.hdr.recovery import Point, add_points, recover, recover_broad
 from panfusion.models.store import Lora
@@ -27,24 +24,11 @@ from panfusion.warp import View
 from . import upscaling
 from .engine import Engine
 from .painter import Painter
-from .request import Names, Request
+from .request import FOR_EXPLORING, MAX_PROMPT, Names, Request
+from .result import Result, described
 
-FORMAT = 1  # of the header
+EXPLORED = 4096  # pixels: the widest exploration, unless a size is given
 STRENGTHS = {"variation": 0.6, "repaint": 0.9, "photo": 0.75}
-
-
-@dataclass(frozen=True)
-class Result:
-    radiance: np.ndarray
-    header: Header
-
-    def encode(self, kind: str) -> bytes:
-        return ENCODERS[kind](self.radiance, self.header)
-
-    def thumbnail(self, width: int) -> bytes:
-        """A JPEG."""
-        step = max(1, self.radiance.shape[1] // (4 * width))
-        return ENCODERS["jpg"](resample(self.radiance[::step, ::step].clip(0, 1.5), width), {})
 
 
 def _check_memory(size: int) -> None:
@@ -150,31 +134,43 @@ class _Run:
 class Runner:
     """Loads a model when a request needs one, and keeps it. `model` is for the requests that name none."""
 
-    def __init__(self, model: str | None = None, device: str = "auto", loras: tuple[Lora, ...] = ()) -> None:
-        self.model, self.engine = model, Engine(device, loras)
+    def __init__(
+        self, model: str | None = None, device: str = "auto", loras: tuple[Lora, ...] = (), compiles: bool = False
+    ) -> None:
+        self.model, self.engine = model, Engine(device, loras, compiles)
 
     def run(self, request: Request, monitor: Monitor | None = None, names: Names | None = None) -> Result:
         monitor = monitor or Monitor()
         monitor.may_download = request.download
         _check_memory(request.size or 0)
         run = _Run(self.engine, request, monitor, names or {})
-        # An enhanced result of ours keeps its prompt, model and licence.
-        header = dict(run.image.header) if run.image and request.task == "enhance" else {}
+        # What is made of a result of ours keeps its prompt, model and licence.
+        header = dict(run.image.header) if run.image and request.task != "generate" else {}
+        if request.task == "explore":
+            return self._explore(run, header)
         if request.prompt:
             self.engine.use(request.model or self.model, monitor, layout=run.layout is not None)
             run.painter = Painter(self.engine, request, monitor)
         radiance = run.radiance()
-        if not np.isfinite(radiance.sum(dtype=np.float64)):
-            raise PanFusionError("the result holds NaN or infinite light")
-        if run.painter is not None and self.engine.installed is not None:
-            run.settings = run.painter.settings | run.settings
-            header |= {
-                "prompt": request.prompt,
-                "negative_prompt": request.negative_prompt,
-                "seed": str(request.seed),
-                "model": self.engine.installed.model.name,
-                "licence": self.engine.pipe.config.licence or "not stated",
-            }
-        light = main_light(radiance)
-        facts = {"settings": json.dumps(run.settings), "light": json.dumps(light and asdict(light))}
-        return Result(radiance, header | {"format": str(FORMAT), "version": panfusion.__version__} | facts)
+        if run.painter is not None:
+            run.settings, header = run.painter.settings | run.settings, header | run.painter.credits
+        return Result(radiance, described(radiance, header | {"settings": json.dumps(run.settings)}))
+
+    def _explore(self, run: _Run, header: Header) -> Result:
+        from . import exploring
+
+        assert run.image is not None
+        prompts = {name: getattr(run.request, name) or header.get(name, "") for name in ("prompt", "negative_prompt")}
+        request = run.request.model_copy(update={name: text[:MAX_PROMPT] for name, text in prompts.items()})
+        size = request.size or min(max(run.image.linear.shape[1], 64), EXPLORED)
+        panorama = resize(run.image.linear if run.image.is_hdr else recover(run.image.linear), size)
+        near, source = exploring.nearness(panorama, run.layout, request, self.engine, run.monitor)
+        self.engine.use(request.model or self.model, run.monitor)
+        painter = Painter(self.engine, request, run.monitor)
+        settings = (
+            painter.settings | request.model_dump(include={"task", *FOR_EXPLORING}) | {"size": size, "depth": source}
+        )
+        credits = painter.credits | {"settings": json.dumps(settings)}
+        for key in ("model", "licence"):  # the scene is as much the panorama's as the painter's
+            credits[key] = " + ".join(dict.fromkeys([*filter(None, header.get(key, "").split(" + ")), credits[key]]))
+        return exploring.explore(panorama, near, painter, credits, request, run.monitor)

@@ -99,16 +99,25 @@ def _start(context: Any, option: Option) -> tuple[dict[str, Any], float | None]:
     return request | {"mask": _mask(context, mask, rotation)}, rotation
 
 
-def read_room(context: Any, option: Option) -> tuple[Snapshot | None, np.ndarray, bool]:
-    """The room's meshes, the viewpoint, and whether that may be raised to eye height."""
-    room, viewpoint, depsgraph = option("room"), option("viewpoint"), context.evaluated_depsgraph_get()
-    if room == "NONE":
-        return None, np.array(context.scene.cursor.location), True
-    chosen = None
+def metres_of(scene: Any) -> float:
+    """In a unit."""
+    return 1 if scene.unit_settings.system == "NONE" else scene.unit_settings.scale_length
+
+
+def read_meshes(context: Any, option: Option) -> Snapshot | None:
+    room, chosen = option("room"), None
     if room == "SELECTED":
         chosen = list(context.view_layer.objects.selected)
     elif room == "COLLECTION":
         chosen = list(_named(option("collection"), bpy.data.collections, "room collection").all_objects)
+    return None if room == "NONE" else copy_scene(context.evaluated_depsgraph_get(), chosen)
+
+
+def read_room(context: Any, option: Option) -> tuple[Snapshot | None, np.ndarray, bool]:
+    """The room's meshes, the viewpoint, and whether that may be raised to eye height."""
+    viewpoint, depsgraph = option("viewpoint"), context.evaluated_depsgraph_get()
+    if option("room") == "NONE":
+        return None, np.array(context.scene.cursor.location), True
     if viewpoint == "CURSOR":
         eye = context.scene.cursor.location
     elif viewpoint == "OBJECT":
@@ -116,7 +125,7 @@ def read_room(context: Any, option: Option) -> tuple[Snapshot | None, np.ndarray
         eye = thing.evaluated_get(depsgraph).matrix_world.translation
     else:
         eye = _camera(context, "or see the room from the 3D cursor").matrix_world.translation
-    return copy_scene(depsgraph, chosen), np.array(eye), viewpoint == "CURSOR"
+    return read_meshes(context, option), np.array(eye), viewpoint == "CURSOR"
 
 
 def read(context: Any, option: Option, *, new_seed: bool) -> Order:
@@ -136,8 +145,7 @@ def read(context: Any, option: Option, *, new_seed: bool) -> Order:
         "detail": round(stored["detail"], 3),
     }
     start, rotation = _start(context, option)
-    units = context.scene.unit_settings
-    metres, through = 1 if units.system == "NONE" else units.scale_length, option("let_light_through")
+    metres, through = metres_of(context.scene), option("let_light_through")
     return Order(
         context.scene.session_uid, stored, request | start, *read_room(context, option), through, metres, rotation
     )

@@ -103,6 +103,21 @@ def generation_properties(**options: Any) -> dict[str, Any]:
     }
 
 
+def route_properties(**options: Any) -> dict[str, Any]:
+    """The same for Make Explorable."""
+    return {
+        "step_length": FloatProperty(
+            name="Step (m)", min=0.01, max=20, default=0.25, description="The length of a step, in metres", **options
+        ),
+        "step_count": IntProperty(
+            name="Steps", min=0, max=12, default=2, description="How many to take in each direction", **options
+        ),
+        "direction_count": IntProperty(
+            name="Directions", min=1, max=8, default=4, description="They are evenly spread", **options
+        ),
+    }
+
+
 class StandIn(bpy.types.PropertyGroup):
     object: PointerProperty(type=bpy.types.Object)
 
@@ -123,6 +138,6 @@ class SceneSettings(bpy.types.PropertyGroup):
     shadow_catcher: PointerProperty(type=bpy.types.Object)
 
 
-SceneSettings.__annotations__.update(generation_properties())
+SceneSettings.__annotations__.update(generation_properties() | route_properties())
 
 CLASSES = (StandIn, SceneSettings)

@@ -30,13 +30,16 @@ class Ready:
     room: Room | None
     note: str
 
-    def request(self) -> dict[str, Any]:
+    def layout(self) -> dict[str, bytes]:
         if self.room is None:
-            return self.order.request
+            return {}
         turn = round((self.order.rotation or 0) / math.pi * len(self.room.distances))
         np.save(stream := io.BytesIO(), np.roll(self.room.distances, turn, 1))
-        strength = round(self.order.settings["layout_strength"], 3)
-        return self.order.request | {"layout": stream.getvalue(), "layout_strength": strength}
+        return {"layout": stream.getvalue()}
+
+    def request(self) -> dict[str, Any]:
+        strength = {"layout_strength": round(self.order.settings["layout_strength"], 3)} if self.room else {}
+        return self.order.request | self.layout() | strength
 
 
 def prepare(order: Order) -> Steps[Ready]:
@@ -50,7 +53,7 @@ def prepare(order: Order) -> Steps[Ready]:
     return Ready(replace(order, snapshot=None), room, "Fitted to the room" if room else note)
 
 
-def _run(client: Client, request: dict[str, Any], download: bool, can_ask: bool) -> Steps[generation.Result]:
+def run(client: Client, request: dict[str, Any], download: bool, can_ask: bool) -> Steps[generation.Result]:
     if download and client.address.is_loopback and not bpy.app.online_access:
         raise Problem("Downloading needs Allow Online Access, in Preferences > System")
     try:
@@ -65,11 +68,22 @@ def _run(client: Client, request: dict[str, Any], download: bool, can_ask: bool)
         return (yield from generation.generate(client, request | {"download": False, "model": "starter"}))
 
 
+def find(blocks: Any, session_uid: int) -> Any:
+    if (found := next((one for one in blocks if one.session_uid == session_uid), None)) is None:
+        raise Problem("The scene or its world was deleted while PanFusion was at work")
+    return found
+
+
+def light(scene: Any, new: Any, stand_ins: frozenset[int]) -> None:
+    """Give the scene a world that has just been made."""
+    new[world.RECORD]["room"] = [one.name for one in bpy.data.objects if one.session_uid in stand_ins]
+    lighting.switch(scene, new, stand_ins)
+    scene.panfusion.history_index = bpy.data.worlds.find(new.name)
+
+
 def _apply(ready: Ready, result: generation.Result, digest: str) -> None:
-    order, room = ready.order, ready.room
-    if (scene := next((one for one in bpy.data.scenes if one.session_uid == order.scene), None)) is None:
-        raise Problem("The scene was deleted while its world was being generated")
-    new = world.create(result.exr, digest, result.header, order.settings)
+    order, room, scene = ready.order, ready.room, find(bpy.data.scenes, ready.order.scene)
+    new = world.create(result.data, digest, result.header, order.settings)
     world.set_picture(new.preview_ensure(), result.thumbnail)
     drop = float(np.median(room.distances[-1])) if room else math.inf
     height = (drop if math.isfinite(drop) else EYE_HEIGHT) / order.metres
@@ -77,16 +91,14 @@ def _apply(ready: Ready, result: generation.Result, digest: str) -> None:
     for name, value in {"foot": foot, "height": height, "radius": 30 / order.metres}.items():
         controls.sockets(new)[name].default_value = value
     lighting.carry_over(scene.world, new, *([] if order.rotation is None else ["rotation"]))
-    stand_ins = room.objects if room and order.let_light_through else frozenset()
-    new[world.RECORD]["room"] = [one.name for one in bpy.data.objects if one.session_uid in stand_ins]
-    lighting.switch(scene, new, stand_ins)
-    scene.panfusion.seed, scene.panfusion.history_index = order.settings["seed"], bpy.data.worlds.find(new.name)
+    light(scene, new, room.objects if room and order.let_light_through else frozenset())
+    scene.panfusion.seed = order.settings["seed"]
 
 
 def finish(ready: Ready, *, download: bool, can_ask: bool) -> Steps[str]:
     client = yield from chosen.backend().connect()
-    result = yield from _run(client, ready.request(), download, can_ask)
-    digest = yield from aside(lambda: hashlib.sha256(result.exr).hexdigest())
+    result = yield from run(client, ready.request(), download, can_ask)
+    digest = yield from aside(lambda: hashlib.sha256(result.data).hexdigest())
     activity.models = yield from aside(client.models)
     _apply(ready, result, digest)
     return ready.note
@@ -103,7 +115,7 @@ def generate(order: Order, count: int, *, download: bool, can_ask: bool) -> Step
     for index in range(count):
         draft = replace(ready, order=ready.order.with_seed((order.settings["seed"] + index) % 2**31))
         small = draft.request() | {"size": THUMBNAIL, "detail": 0, "upscaler": "plain", "repair": False}
-        result = yield from _run(client, small, download, can_ask)
+        result = yield from run(client, small, download, can_ask)
         activity.pictures[f"draft {index}"] = result.thumbnail
         activity.drafts.append(draft)
     return "Pick one to finish at full size"

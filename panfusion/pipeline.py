@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from diffusers import (
     AutoencoderKL,
@@ -27,6 +28,8 @@ from .errors import BlankResultError, PanFusionError
 from .latents import Codec
 from .memory import Placement
 from .model.adapter import PanFusionAdapter
+from .model.branch import layer
+from .model.compiled import CompiledLayer
 from .model.denoiser import Denoiser
 from .model.rig import Rig
 from .prompts import Text
@@ -111,6 +114,7 @@ class PanFusionPipeline(DiffusionPipeline):
         self.mask_processor = VaeImageProcessor(do_normalize=False, do_convert_grayscale=True)
         self._geometry: dict[tuple[object, ...], list[Rig]] = {}
         self._offloaded: Placement | None = None
+        self._compiled: CompiledLayer | None = None
         self._interrupt, self._num_timesteps = False, 0
 
     @classmethod
@@ -164,6 +168,14 @@ class PanFusionPipeline(DiffusionPipeline):
         self.enable_model_cpu_offload(gpu_id, device)
         self._offloaded = Placement(self.placement.device, "layer")
 
+    def enable_compile(self, backend: Any = "inductor") -> None:
+        """Note the shapes that calls use, for `compile_next`. A call itself never compiles."""
+        self._compiled = CompiledLayer(backend)
+
+    def compile_next(self) -> bool:
+        """Compile a layer that a call has used, for the calls to come. False says that there is no more to do."""
+        return self._compiled is not None and self._compiled.compile_next()
+
     def remove_all_hooks(self) -> None:
         """End offloading. The weights stay where they are."""
         self._offloaded = None
@@ -211,6 +223,14 @@ class PanFusionPipeline(DiffusionPipeline):
     def decode(self, latents: Tensor, wrap: bool = True) -> Tensor:
         """Panorama latents as seamless pictures in [-1, 1]."""
         return Codec(self.vae, self.placement, wrap=wrap).decode(latents)
+
+    @torch.no_grad()
+    def round_trip(self, image: PipelineImageInput) -> np.ndarray:
+        """Panoramas in [0, 1] as the VAE alone would change them."""
+        codec = Codec(self.vae, self.placement, wrap=True)
+        return self.image_processor.postprocess(
+            codec.decode(codec.encode(self.image_processor.preprocess(image))), "np"
+        )
 
     @torch.no_grad()
     def __call__(
@@ -295,6 +315,7 @@ class PanFusionPipeline(DiffusionPipeline):
             views=views or not whole,
             text=None if placement.chunked else text.tokens,
             placement=placement,
+            layer=layer if self._compiled is None or placement.chunked else self._compiled,
         )
         steering = None if layout is None else inputs.steering(self, denoiser, layout, layout_strength, height)
         factor, tile = self.vae_scale_factor, tile and tile // self.vae_scale_factor

@@ -52,6 +52,12 @@ def places(rays: np.ndarray) -> np.ndarray:
     return np.stack([np.arctan2(y, x) / -np.pi, np.arctan2(z, np.hypot(x, y)) / (-np.pi / 2)], -1)
 
 
+def pixels(rays: np.ndarray, height: int) -> tuple[np.ndarray, np.ndarray]:
+    """The row and the column of a panorama that each of (..., 3) world directions falls in."""
+    x, y = np.moveaxis((places(rays) + 1) * height, -1, 0)
+    return (y / 2).astype(np.intp).clip(0, height - 1), x.astype(np.intp) % (2 * height)
+
+
 def axes(yaw: float, pitch: float) -> np.ndarray:
     """The world's forward, right and down for a level camera, as rows. Yaw is in degrees right of the middle column."""
     return _frames(np.array([(-yaw, pitch)]))[0] * np.array([[1], [-1], [-1]])

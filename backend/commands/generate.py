@@ -1,21 +1,30 @@
 """`panfusion generate` and `panfusion enhance`."""
 
 import argparse
+from pathlib import Path
 from typing import Any
+
+from panfusion.files import muted, write
 
 from ..local_files import FORMATS, check_output, read_input
 from ..startup import importing
 from . import options
 
 
-def run(args: argparse.Namespace) -> None:
-    from panfusion.files import muted, write
-
+def read_request(args: argparse.Namespace) -> tuple[Any, dict[str, Path]]:
+    """The request with its files checked, and their paths."""
     from ..request import FILES, Request, build
 
     paths = {field: path for field in FILES if (path := getattr(args, field, None))}
     given = {name: value for name, value in vars(args).items() if name in Request.model_fields and name != "model"}
     request = build(Request, **given | {field: read_input(field, path) for field, path in paths.items()})
+    with muted(1), muted(2):  # the decoders print their own account of a damaged file
+        request.check_files({field: str(path) for field, path in paths.items()})
+    return request, paths
+
+
+def run(args: argparse.Namespace) -> None:
+    request, paths = read_request(args)
     names, outputs = {field: str(path) for field, path in paths.items()}, {"": args.output}
     check_output(args.output, [] if args.cube else paths.items())
     if args.cube:
@@ -24,8 +33,6 @@ def run(args: argparse.Namespace) -> None:
         outputs = {face: args.output.with_stem(f"{args.output.stem}_{face}") for face in FACES}
         for output in outputs.values():
             check_output(output, paths.items())
-    with muted(1), muted(2):  # the decoders print their own account of a damaged file
-        request.check_files(names)
     model = options.model(args)
 
     with importing():

@@ -17,7 +17,7 @@ def serve(args: argparse.Namespace) -> None:
     _check_port(args.port)
     if not (args.quota > 0 and args.idle >= 0):
         raise PanFusionError("--quota must be above 0, and --idle at least 0")
-    model = options.model(args)
+    model = (*options.model(args), args.compile)
     from ..service import server
 
     server.serve(server.Options(model, args.port, args.lan, args.parent, args.quota * 1e9, args.idle))
@@ -38,6 +38,7 @@ def register(commands: Any) -> None:
     command.add_argument("--lan", action="store_true", help="serve the network too, encrypted; see 'panfusion pair'")
     command.add_argument("--quota", type=float, default=10, metavar="GB", help="for stored results (default: 10)")
     command.add_argument("--idle", type=float, default=300, metavar="SECONDS", help="then unload (default: 300)")
+    command.add_argument("--compile", action="store_true", help="use torch.compile, in the pauses between jobs")
     command.add_argument("--parent", type=int, metavar="PID", help="stop when this process ends")
 
     command = commands.add_parser("pair", help="print the secret string that lets an add-on use 'serve --lan'")

@@ -86,7 +86,7 @@ class Dispatcher:
             print(details[0], flush=True)
         elif kind == "progress":
             job.stage, job.stage_progress = details if job.state == "running" else ("", 0)
-            job.progress = details[1] if job.stage == "Generating" else job.progress
+            job.progress = details[1] if job.stage in ("Generating", "Stepping") else job.progress
         elif kind == "note":
             job.notes.append(details[0])
         elif kind == "preview":

@@ -87,6 +87,8 @@ def main(connection: Connection, model: tuple[Any, ...]) -> None:
     loader()  # so that the first job does not wait for it
     while True:
         try:
+            while not connection.poll() and runner.engine.pipe is not None and runner.engine.pipe.compile_next():
+                pass
             order, *arguments = connection.recv()
         except (EOFError, OSError):
             return

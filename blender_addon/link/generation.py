@@ -59,9 +59,10 @@ class Backend:
 
 @dataclass(frozen=True)
 class Result:
-    exr: bytes
+    data: bytes  # an EXR, or the zip of an exploration
     thumbnail: np.ndarray
     header: dict[str, str]
+    notes: list[str]
 
 
 def _picture(client: Client, job: dict[str, Any]) -> np.ndarray:
@@ -111,7 +112,7 @@ def generate(client: Client, request: dict[str, Any]) -> Steps[Result]:
         )
         raise Problem(f"Generation failed: {error}")
     yield Progress("Fetching", 1)
-    exr = yield from aside(client.fetch, "GET", f"jobs/{job['id']}/result")
-    if not exr.startswith(b"v/1\x01"):
-        raise Problem("The backend's result is not an EXR. Update the backend and the add-on")
-    return Result(exr, (yield from aside(_picture, client, job)), job["header"])
+    data = yield from aside(client.fetch, "GET", f"jobs/{job['id']}/result")
+    if not data.startswith(b"PK" if request.get("task") == "explore" else b"v/1\x01"):
+        raise Problem("The backend's result is of the wrong kind. Update the backend and the add-on")
+    return Result(data, (yield from aside(_picture, client, job)), job["header"], job["notes"])

@@ -7,7 +7,7 @@ import bpy
 import numpy as np
 from bpy.props import BoolProperty, IntProperty, StringProperty
 
-from .. import order, settings, work
+from .. import explore, order, settings, work
 from ..activity import activity
 from ..link import Problem
 from ..link.steps import Steps
@@ -68,6 +68,25 @@ class Pick(Slow, bpy.types.Operator):
         if self.index >= len(activity.drafts):
             raise Problem(f"There are {len(activity.drafts)} thumbnails to pick from. Generate with several seeds")
         return work.finish(activity.drafts[self.index], download=False, can_ask=self.attended)
+
+
+class Explore(Slow, bpy.types.Operator):
+    """Turn the panorama into a glowing mesh in the room's place, so that things shift as the camera moves"""
+
+    bl_idname = "panfusion.explore"
+    bl_label = "Make Explorable"
+
+    download: BoolProperty(options=ONCE, description="Download the depth model, and the model, if need be")
+
+    def run(self, context: Any) -> Steps[str]:
+        option = partial(_option, self, context)
+        length, count, directions = map(option, ("step_length", "step_count", "direction_count"))
+        yaws = [360 * turn / directions for turn in range(directions)]
+        route = {"step_length": round(length, 4), "step_count": count, "directions": yaws}
+        return explore.make_explorable(context, option, route, download=self.download)
+
+
+Explore.__annotations__ = settings.route_properties(options=ONCE) | Explore.__annotations__
 
 
 class ShowRoom(Slow, bpy.types.Operator):
@@ -145,4 +164,4 @@ class Restore(Quick, bpy.types.Operator):
         activity.note = ""
 
 
-CLASSES = (Generate, Pick, ShowRoom, Hide, NewMask, Cancel, Restore)
+CLASSES = (Generate, Pick, Explore, ShowRoom, Hide, NewMask, Cancel, Restore)

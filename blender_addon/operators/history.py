@@ -9,7 +9,7 @@ from bpy.props import StringProperty
 
 from .. import settings
 from ..link import Problem
-from ..scene import lighting, world
+from ..scene import lighting, place, world
 from .base import ONCE, Quick
 
 
@@ -115,6 +115,7 @@ class Forget(_OnWorld, bpy.types.Operator):
         for scene in bpy.data.scenes:
             if scene.world == chosen:
                 lighting.restore(scene)
+        place.delete(chosen)
         images = {node.image for node in chosen.node_tree.nodes if node.type == "TEX_ENVIRONMENT" and node.image}
         bpy.data.worlds.remove(chosen)
         bpy.data.batch_remove([image for image in images if not image.users])

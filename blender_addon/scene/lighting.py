@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from . import controls, helpers, stand_in, walls, world
+from . import controls, helpers, place, stand_in, walls, world
 
 CARRIED = ("exposure", "temperature", "background", "blur")
 
@@ -29,18 +29,22 @@ def switch(scene: Any, new: Any, stand_ins: frozenset[int] | None) -> None:
     """Light the scene with a generated world. With None, the stand-ins stay as they are."""
     sun, ground, projected = _clear(scene)
     world.show(scene, new)
-    if stand_ins is not None:
-        stand_in.let_light_through(scene, stand_ins)
+    place.show(scene)
+    if stand_ins is None:
+        stand_ins = frozenset(entry.object.session_uid for entry in scene.panfusion.stand_ins if entry.object)
+    is_place = place.of(new) is not None  # it has a ground and walls of its own
+    stand_in.let_light_through(scene, stand_ins, unseen=is_place)
     if not new.library:
         if sun and world.light(new):
             helpers.set_sun(scene, True)
-        if ground:
+        if ground and not is_place:
             helpers.set_ground(scene, True)
-        if projected and scene.panfusion.stand_ins:
+        if projected and not is_place and scene.panfusion.stand_ins:
             walls.project(scene, True)
 
 
 def restore(scene: Any) -> None:
     _clear(scene)
     world.restore(scene)
+    place.show(scene)
     stand_in.restore(scene)

@@ -11,14 +11,15 @@ _RAYS = ("visible_diffuse", "visible_glossy", "visible_transmission", "visible_v
 _WAS = "panfusion_visibility"
 
 
-def let_light_through(scene: Any, session_uids: frozenset[int]) -> None:
-    """Make these objects, and no others, the scene's stand-in room."""
+def let_light_through(scene: Any, session_uids: frozenset[int], *, unseen: bool = False) -> None:
+    """Make these objects, and no others, the scene's stand-in room. `unseen` hides them from the camera too."""
+    rays = (*_RAYS, "visible_camera") if unseen else _RAYS
     restore(scene)
     for thing in bpy.data.objects:
         if thing.session_uid in session_uids:
-            if _WAS not in thing:  # another scene may share the object
-                thing[_WAS] = {ray: getattr(thing, ray) for ray in _RAYS}
-            for ray in _RAYS:
+            # Another scene may share the object, and have changed it already.
+            thing[_WAS] = {ray: getattr(thing, ray) for ray in rays} | dict(thing.get(_WAS, {}))
+            for ray in rays:
                 setattr(thing, ray, False)
             scene.panfusion.stand_ins.add().object = thing
 
@@ -30,6 +31,6 @@ def restore(scene: Any) -> None:
     still_needed = {entry.object for other in bpy.data.scenes for entry in other.panfusion.stand_ins}
     for thing in things - still_needed:
         if _WAS in thing:
-            for ray in _RAYS:
+            for ray in {*_RAYS, "visible_camera"} & set(thing[_WAS]):
                 setattr(thing, ray, bool(thing[_WAS][ray]))
             del thing[_WAS]

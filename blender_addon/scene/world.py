@@ -19,7 +19,7 @@ _MIST = ("use_mist", "intensity", "start", "depth", "height", "falloff")
 RECORD = "panfusion"
 
 
-def _packed_image(name: str, exr: bytes, digest: str) -> Any:
+def packed_image(name: str, exr: bytes, digest: str) -> Any:
     """Blender decodes it only when it is first shown."""
     image = bpy.data.images.new(name, 1, 1, float_buffer=True)
     spaces = image.colorspace_settings.bl_rna.properties["name"].enum_items.keys()
@@ -44,7 +44,7 @@ def create(exr: bytes, digest: str, header: dict[str, str], settings: dict[str, 
     name = " ".join(settings.get("prompt", "Panorama").split())[:48]
     world = bpy.data.worlds.new(name)
     g = Graph(empty_tree(world))
-    *_, grade = controls.sample(g, g("TexCoord"), _packed_image(name, exr, digest))
+    *_, grade = controls.sample(g, g("TexCoord"), packed_image(name, exr, digest))
     g.node("OutputWorld", g("Background", grade.outputs[0]))
     world.use_fake_user = True
     world[RECORD] = {

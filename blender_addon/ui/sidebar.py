@@ -5,7 +5,7 @@ from typing import Any
 import bpy
 
 from ..activity import activity
-from ..scene import controls, helpers, walls, world
+from ..scene import controls, helpers, place, walls, world
 from . import widgets
 from .setup import is_missing
 
@@ -19,9 +19,9 @@ class _Sidebar:
 
 def _pictures(layout: Any, context: Any) -> None:
     width = widgets.columns_of(context) - 2.6
-    for place in ("room", "live"):
-        if place in activity.pictures:
-            layout.template_icon(widgets.picture(place), scale=min(width, 12))
+    for name in ("room", "live"):
+        if name in activity.pictures:
+            layout.template_icon(widgets.picture(name), scale=min(width, 12))
     if activity.drafts:
         grid = layout.grid_flow(row_major=True, columns=2, even_columns=True)
         for index, draft in enumerate(activity.drafts):
@@ -153,10 +153,27 @@ class AdjustPanel(_Sidebar, bpy.types.Panel):
         sliders("rotation", "exposure", "temperature", "background", "blur")
         has_light = world.light(scene.world) is not None
         _toggle(layout, "sun_lamp", bool(helpers.find(scene, "sun_lamp")), "LIGHT_SUN", possible=has_light)
+        if place.of(scene.world) is not None:
+            return
         _toggle(layout, "project", walls.is_projected(scene), "HOME", possible=bool(scene.panfusion.stand_ins))
         _toggle(layout, "ground", grounded := sockets["ground"].default_value > 0, "VIEW_PERSPECTIVE")
         if grounded:
             sliders("height", "radius")
+
+
+class ExplorePanel(_Sidebar, bpy.types.Panel):
+    bl_idname = "PANFUSION_PT_explore"
+    bl_label = "Explore"
+
+    @classmethod
+    def poll(cls, context: Any) -> bool:
+        return world.is_generated(context.scene.world) and place.of(context.scene.world) is None
+
+    def draw(self, context: Any) -> None:
+        self.layout.operator("panfusion.explore", icon="VIEW_CAMERA")
+        column = widgets.split_column(self.layout)
+        for name in ("step_length", "step_count", "direction_count"):
+            column.prop(context.scene.panfusion, name)
 
 
 class HistoryList(bpy.types.UIList):
@@ -165,6 +182,8 @@ class HistoryList(bpy.types.UIList):
     def draw_item(self, context: Any, layout: Any, data: Any, item: Any, icon: int, owner: Any, name: str) -> None:
         icon = item.preview.icon_id if item.preview else 0
         layout.label(text=item[world.RECORD]["prompt"], icon_value=icon, translate=False)
+        if place.of(item) is not None:
+            layout.label(text="", icon="VIEW_CAMERA")
         if item == context.scene.world:
             layout.label(text="", icon="CHECKMARK")
 
@@ -208,4 +227,4 @@ class HistoryPanel(_Sidebar, bpy.types.Panel):
         widgets.paragraph(layout, context, ", ".join(filter(None, facts)), margin=7)
 
 
-CLASSES = (GeneratePanel, OptionsPanel, RoomPanel, EditPanel, AdjustPanel, HistoryList, HistoryPanel)
+CLASSES = (GeneratePanel, OptionsPanel, RoomPanel, EditPanel, AdjustPanel, ExplorePanel, HistoryList, HistoryPanel)

@@ -42,7 +42,7 @@ class Sampling(Frozen):
 class Model(Frozen):
     name: str
     title: str = ""
-    kind: Literal["panorama", "depth", "upscaler"] = "panorama"
+    kind: Literal["panorama", "depth", "upscaler", "distances"] = "panorama"
     family: str | None = None
     licence: str | None = None
     gigabytes: float = 0

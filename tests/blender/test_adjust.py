@@ -24,7 +24,7 @@ def paint_world(addon, scene):
 
     def paint(pixels):
         data = encode_exr(pixels, {})
-        addon("scene.world").texture(scene.world).image = addon("scene.world")._packed_image("Known", data, "0")
+        addon("scene.world").texture(scene.world).image = addon("scene.world").packed_image("Known", data, "0")
 
     return paint
 

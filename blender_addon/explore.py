@@ -1,0 +1,63 @@
+"""Makes a world explorable, a step at a time. The result is a new world, so the old one stays in the history."""
+
+import hashlib
+import io
+import zipfile
+from typing import Any
+
+import bpy
+import numpy as np
+
+from . import chosen, order, work
+from .link import Problem
+from .link.steps import Steps, aside
+from .scene import controls, lighting, place, world
+
+KEPT = ("rotation", "foot", "height", "radius")
+
+
+def _unpack(data: bytes) -> dict[str, tuple[bytes, str]]:
+    """Each file, with its digest."""
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        files = {name: archive.read(name) for name in ("scene.glb", "texture.exr", "sky.exr")}
+    return {name: (file, hashlib.sha256(file).hexdigest()) for name, file in files.items()}
+
+
+def _read(context: Any, option: order.Option, route: dict[str, Any]) -> order.Order:
+    source = context.scene.world
+    sockets, metres = world.with_controls(source), order.metres_of(context.scene)
+    if place.of(source) is not None:
+        raise Problem("This world is explorable already. To do it again, apply the original from the history")
+    place.check_importer()
+    settings, height = world.stored_settings(source), sockets["height"].default_value
+    request = route | {
+        "task": "explore",
+        "outputs": ["mesh"],
+        "seed": settings["seed"],
+        "quality": settings.get("quality", "default").lower(),
+        "model": option("model").strip() or None,
+        "camera_height": height * metres,
+        "image": world.file_of(world.texture(source).image),
+    }
+    eye, rotation = np.add(sockets["foot"].default_value, (0, 0, height)), sockets["rotation"].default_value
+    snapshot = order.read_meshes(context, option)
+    return order.Order(context.scene.session_uid, settings, request, snapshot, eye, False, True, metres, rotation)
+
+
+def make_explorable(context: Any, option: order.Option, route: dict[str, Any], *, download: bool) -> Steps[str]:
+    wanted, source_id = _read(context, option, route), context.scene.world.session_uid
+    ready = yield from work.prepare(wanted)
+    client = yield from chosen.backend().connect()
+    result = yield from work.run(client, wanted.request | ready.layout(), download, can_ask=False)
+    files = yield from aside(_unpack, result.data)
+
+    scene, source = work.find(bpy.data.scenes, wanted.scene), work.find(bpy.data.worlds, source_id)
+    meshes = place.read_meshes(files["scene.glb"][0])
+    new = world.create(*files["sky.exr"], result.header, wanted.settings)
+    new.name = f"Explorable {source.name}"
+    world.set_picture(new.preview_ensure(), result.thumbnail)
+    lighting.carry_over(source, new, *KEPT)
+    controls.sockets(new)["rotation"].default_value = wanted.rotation  # as it was when the room was read
+    place.attach(new, meshes, world.packed_image(new.name, *files["texture.exr"]), wanted.metres)
+    work.light(scene, new, ready.room.objects if ready.room else frozenset())
+    return " ".join(["The world is now a place that the camera can move in.", *result.notes])

@@ -1,0 +1,1 @@
+"""Turns one panorama into a place: depth, steps, fusion, and a mesh and Gaussians."""
