@@ -18,11 +18,16 @@ from pathlib import Path
 from typing import Any
 
 import bpy
+import numpy as np
 from panfusion_backend.request import Request
 from panfusion_backend.runner import Runner
 
+from panfusion.scenes.dataset import compose
+
 PROMPT = "a quiet study with green walls in the afternoon"
 SIZES = (1024, 8192)
+ROOM = 20_005  # a scene with a layout
+FAR = ("--step-length", 0.07, "--step-count", 12, "--directions", *range(0, 360, 45))
 
 
 def report(label: str, work: Callable[[], object], runs: int = 3) -> None:
@@ -62,6 +67,7 @@ def library_and_command(folder: Path) -> None:
     runner, out = Runner("starter"), folder / "out.exr"
     runner.run(Request(prompt=PROMPT))
     report("library, the pipeline call", partial(runner.engine.pipe, PROMPT))
+    report("library, at the default quality", partial(runner.engine.pipe, PROMPT, quality="default"))
     report("library, with both branches", partial(runner.engine.pipe, PROMPT, views=True))
     report("command, --help", partial(command, "--help"))
     report("command, refusing an empty prompt", partial(command, "generate", "", "-o", out, status=1))
@@ -74,6 +80,15 @@ def library_and_command(folder: Path) -> None:
             runner.run(Request(prompt="a sunny beach", size=size)).encode("jpg")
         )
         report(f"enhance, a JPEG of {size}", partial(command, "enhance", photo, "-o", out))
+        (folder / "room.exr").write_bytes(runner.run(Request(prompt=PROMPT, size=size)).encode("exr"))
+        np.save(folder / "room.npy", compose(ROOM)[2])
+        given = (folder / "room.exr", "--layout", folder / "room.npy", "--no-furniture", "--size", size)
+        report(f"explore, {size}", partial(command, "explore", *given, "-o", folder / "scene"), 1)
+    report("explore, 96 steps", partial(command, "explore", *given, "--size", 1024, *FAR, "-o", folder / "scene"), 1)
+    report("models", partial(command, "models"))
+    for count in (10, 100):
+        (folder / "list.txt").write_text("\n".join(f"{PROMPT} {number}" for number in range(count)))
+        report(f"batch, {count} rows", partial(command, "batch", folder / "list.txt", "-o", folder / str(count)), 1)
     (folder / "list.txt").write_text("\n".join(f"{PROMPT} {number}" for number in range(10_000)))
     report("batch, checking 10,000 rows", partial(command, "batch", folder / "list.txt", "-o", folder, "--check"), 1)
 
@@ -85,8 +100,8 @@ def http_and_blender(folder: Path) -> None:
     demo["build_props"]()
     demo["install_addon"](folder)
     bpy.ops.panfusion.generate(prompt=PROMPT)
-    names = ("link.generation", "link.local", "work", "order")
-    generation, local, work, order = (sys.modules[f"bl_ext.demo.panfusion.{name}"] for name in names)
+    names = ("link.generation", "link.local", "work", "order", "explore")
+    generation, local, work, order, explore = (sys.modules[f"bl_ext.demo.panfusion.{name}"] for name in names)
     client = local.recorded()[0]
     for size in SIZES:
         report(f"HTTP, {size}", lambda size=size: drive(generation.generate(client, {"prompt": PROMPT, "size": size})))  # type: ignore[misc]
@@ -113,6 +128,33 @@ def http_and_blender(folder: Path) -> None:
     whole = partial(work.generate, count=1, download=False, can_ask=False)
     for size in SIZES:
         report(f"Blender, room to world, {size}", partial(from_panel, whole, size=size))
+        route = {"step_length": 0.25, "step_count": 2}
+        option = partial(getattr, bpy.context.scene.panfusion)
+        original = bpy.context.scene.world.name
+        steps = explore.make_explorable(bpy.context, option, route, download=False)
+        report(f"Blender, making it explorable, {size}", partial(drive, steps), 1)
+        bpy.ops.panfusion.apply(world=original)
+
+    props = bpy.data.collections.new("Props")
+    bpy.context.scene.collection.children.link(props)
+    (crumb := bpy.data.meshes.new("Crumb")).from_pydata([(0, 0, 0), (0.1, 0, 0), (0, 0.1, 0.1)], [], [(0, 1, 2)])
+    for count in (1000, 10_000):
+        for place in np.random.default_rng(count).uniform((-1, -1, 0), (1, 1, 0.5), (count - len(props.objects), 3)):
+            props.objects.link(thing := bpy.data.objects.new("Crumb", crumb))
+            thing.location = place
+        bpy.context.view_layer.update()
+        report(f"Blender, room to world among {count:,} objects", partial(from_panel, whole, size=1024))
+        name = bpy.context.scene.world.name
+        for operator, given in {
+            "adjust": {"exposure": 1},
+            "ground": {},
+            "project": {},
+            "restore": {},
+            "apply": {"world": name},
+        }.items():
+            report(f"Blender, {operator} among {count:,}", partial(getattr(bpy.ops.panfusion, operator), **given), 1)
+    bpy.data.batch_remove(list(props.objects))
+
     dense = bpy.data.objects["Room"].modifiers.new("Dense", "SUBSURF")
     dense.subdivision_type = "SIMPLE"
     for levels in (0, 7, 8):

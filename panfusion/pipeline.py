@@ -25,6 +25,7 @@ from transformers import CLIPTextModel, CLIPTextModelWithProjection, PreTrainedT
 
 from . import inputs, sphere
 from .errors import BlankResultError, PanFusionError
+from .graphs import Replayed
 from .latents import Codec
 from .memory import Placement
 from .model.adapter import PanFusionAdapter
@@ -115,6 +116,7 @@ class PanFusionPipeline(DiffusionPipeline):
         self._geometry: dict[tuple[object, ...], list[Rig]] = {}
         self._offloaded: Placement | None = None
         self._compiled: CompiledLayer | None = None
+        self._graphs = False
         self._interrupt, self._num_timesteps = False, 0
 
     @classmethod
@@ -175,6 +177,10 @@ class PanFusionPipeline(DiffusionPipeline):
     def compile_next(self) -> bool:
         """Compile a layer that a call has used, for the calls to come. False says that there is no more to do."""
         return self._compiled is not None and self._compiled.compile_next()
+
+    def enable_cuda_graphs(self) -> None:
+        """Replay repeated steps as CUDA graphs, where nothing is offloaded. This has not yet run on a GPU."""
+        self._graphs = True
 
     def remove_all_hooks(self) -> None:
         """End offloading. The weights stay where they are."""
@@ -319,9 +325,11 @@ class PanFusionPipeline(DiffusionPipeline):
         )
         steering = None if layout is None else inputs.steering(self, denoiser, layout, layout_strength, height)
         factor, tile = self.vae_scale_factor, tile and tile // self.vae_scale_factor
-        predict = Predictor(
+        predict: Any = Predictor(
             denoiser, packing, text, guidance, quality, factor, wrap, placement.chunked, rigs, steering, tile
         )
+        if self._graphs and Replayed.suits(predict):
+            predict = Replayed(predict)
 
         self._interrupt = False
         with self.progress_bar(total=steps) as bar:

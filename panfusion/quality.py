@@ -51,8 +51,8 @@ class Quality:
 
 
 QUALITIES = {
-    "draft": Quality(steps=8, guided=0.625, views=0),
-    "default": Quality(steps=20, guided=0.6, reuse=2),
+    "draft": Quality(steps=8, guided=0.5, views=0),
+    "default": Quality(steps=12, guided=0.5),
     "published": Quality(),
 }
 

@@ -61,7 +61,9 @@ def test_no_triangle_is_stretched_across_an_edge_and_the_first_position_sees_no_
     reach = np.linalg.norm(sheet.vertices, axis=1)[sheet.faces]
     assert (reach.max(1) / reach.min(1)).max() < 1.5  # the cupboard's edge is a factor of 2.4
     assert len(sheet.faces) < distances().size  # under half of what every pixel would take
-    assert place.see(np.zeros(3))[1].sum() < 8  # a ray may slip between two triangles' corners
+    rays = sphere.directions(100)
+    missed = place._cast(np.zeros(3), rays)[0] < 0
+    assert not missed[np.isfinite(trace(rays)[0])].any()
     a, b, c = np.moveaxis(sheet.vertices[sheet.faces], 1, 0)
     assert ((np.cross(b - a, c - a) * a).sum(1) <= 1e-9).mean() > 0.99
 

@@ -162,3 +162,11 @@ def test_on_a_ray_cluster_every_row_is_delivered_once_though_a_node_dies(tmp_pat
     assert "12 made, 0 already there, 0 failed" in result.stdout
     headers = [read_exr(path.read_bytes())[1] for path in tmp_path.glob("out/*.exr")]
     assert sorted(header["panfusion:prompt"] for header in headers) == sorted(prompts)
+
+
+def test_a_row_keeps_the_name_that_version_0_2_gave_it(tmp_path):
+    """Or a folder that an earlier release filled would be filled again."""
+    from panfusion_backend.batch.rows import read_rows
+
+    (tmp_path / "list.txt").write_text("a beach")
+    assert read_rows(tmp_path / "list.txt", {}, print)[0].file == "a-beach-bcc96039.exr"
