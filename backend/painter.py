@@ -96,6 +96,8 @@ class Painter:
         # A model cannot place what is narrower than a latent pixel, so there its change counts for less.
         share = resample(holes[..., None].astype(np.float32), self.width // self._engine.pipe.vae_scale_factor)
         mask, strength = (resample(share, self.width)[None] > 0.05).astype(np.float32), self._request.strength
+        if not mask.any():
+            return radiance
         call = partial(self._call, "Painting", image=start, mask_image=mask, strength=strength or FILL_STRENGTH)
         painted, unpainted = (
             to_linear(self._engine.paint(one, self._monitor, may_be_blank=True)[0]) + DARK

@@ -76,6 +76,7 @@ class Request(BaseModel):
         image, photo = self.image is not None, self.photo is not None
         generating, enhancing, exploring = (self.task == task for task in ("generate", "enhance", "explore"))
         changed = [name for name in FOR_EXPLORING if getattr(self, name) != Request.model_fields[name].default]
+        steps = self.step_count * len(self.directions)
         faults = {
             "prompt: it is empty; describe the place, such as 'a sunlit loft'": not self.prompt
             and (generating or self.detail),
@@ -90,7 +91,8 @@ class Request(BaseModel):
             "format: an exploration is a zip, and nothing else is": exploring != (self.format == "zip"),
             "explore takes no mask or detail": exploring and (self.mask or self.detail),
             "furniture: without the depth model, give a layout": not self.furniture and self.layout is None,
-            f"there may be {MAX_STEPS} steps in all": self.step_count * len(self.directions) > MAX_STEPS,
+            f"there may be {MAX_STEPS} steps in all": steps > MAX_STEPS,
+            "above a width of 4096 there may be 24 steps": steps > 24 and (self.size or 0) > 4096,
             f"size: an exploration may be {MAX_EXPLORED} wide at most": exploring and (self.size or 0) > MAX_EXPLORED,
         }
         for fault, found in faults.items():

@@ -1,6 +1,7 @@
 """All that is known of a place, and how it looks from anywhere in it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from embreex.mesh_construction import TriangleMesh
@@ -10,7 +11,7 @@ from scipy import ndimage
 from .. import sphere
 from ..resize import Kernel, blur, resample, resize
 from ..warp import look
-from .surface import AROUND, Sheet, closest, grown, triangulate, widened
+from .surface import AROUND, Sheet, closest, grown, torn, triangulate, widened
 
 SKY_REACH = 30  # degrees that the sky is carried on behind what hides it
 CLEARANCE = 0.15  # metres
@@ -34,6 +35,11 @@ class Layer:
     added: np.ndarray  # which of its pixels
     sheet: Sheet
     texture: np.ndarray  # a panorama
+
+    @cached_property
+    def nearest(self) -> np.ndarray:
+        """The greatest nearness around each pixel. All that is nearer still was seen to be empty."""
+        return ndimage.maximum_filter(self.sight.near, 5, mode=AROUND)
 
 
 def plain(radiance: np.ndarray) -> np.ndarray:
@@ -87,11 +93,14 @@ class Place:
         return layers, near, normals / lengths[..., None]
 
     def _colours(self, eye: np.ndarray, rays: np.ndarray, layers: np.ndarray, near: np.ndarray) -> np.ndarray:
-        colours = np.empty(rays.shape, np.float32)
-        colours[layers < 0] = look(self.sky, rays[layers < 0][None])[0]
-        for index, layer in enumerate(self.layers):
-            points = eye + rays[met := layers == index] / near[met, None]
-            colours[met] = look(layer.texture, (points - layer.sight.eye)[None])[0]
+        colours = look(self.layers[0].texture, rays + near[..., None] * eye)  # nearly all is the first layer's
+        others = np.nonzero(layers)
+        for index in np.unique(owners := layers[others]):
+            met = tuple(axis[owners == index] for axis in others)
+            texture, origin = (
+                (self.sky, eye) if index < 0 else (self.layers[index].texture, self.layers[index].sight.eye)
+            )
+            colours[met] = look(texture, (rays[met] + near[met][:, None] * (eye - origin))[None])[0]
         return colours
 
     def see(self, eye: np.ndarray) -> tuple[Sight, np.ndarray]:
@@ -104,12 +113,19 @@ class Place:
         """A sight again, at the first panorama's size."""
         if len(self.sky) == len(self.rays):
             return sight.radiance
-        radiance = np.empty_like(self.sky)
+        # Inside one smooth surface, the grid's distances do for a finer picture too. Only the rest takes new rays.
+        layers, near, _ = self._cast(sight.eye, self.rays)
+        low, high = (kind(layers, 3, mode=AROUND) for kind in (ndimage.minimum_filter, ndimage.maximum_filter))
+        rough = grown(torn(near)) | (low != high) | ((layers < 0) & (sight.near > 0))
+        coarse, radiance = np.where(rough, -2, layers).astype(np.float32)[..., None], np.empty_like(self.sky)
         for rows in sphere.bands(len(radiance)):
-            rays = sphere.directions(len(radiance), rows).astype(np.float32)
-            layers, near, _ = self._cast(sight.eye, rays)
-            radiance[rows] = self._colours(sight.eye, rays, layers, near)
-            lost = (layers < 0) & (sight.near[sphere.pixels(rays, len(self.rays))] > 0)
+            rays, width = sphere.directions(len(radiance), rows).astype(np.float32), radiance.shape[1]
+            owners = resample(coarse, width, Kernel.NEAREST, rows)[..., 0].astype(np.int32)
+            fine, cast = resample(near[..., None], width, rows=rows)[..., 0], np.nonzero(owners == -2)
+            owners[cast], fine[cast], _ = self._cast(sight.eye, rays[cast])
+            radiance[rows] = self._colours(sight.eye, rays, owners, fine)
+            is_lost = (owners[cast] < 0) & (sight.near[sphere.pixels(rays[cast], len(near))] > 0)
+            lost = tuple(axis[is_lost] for axis in cast)
             radiance[rows][lost] = look(sight.radiance, rays[lost][None])[0]
         return radiance
 
@@ -117,18 +133,17 @@ class Place:
         """Whether one can go straight from `start` to `end` without touching anything."""
         length, vertices = np.linalg.norm(end - start), np.concatenate([mesh[0] for mesh in self._meshes])
         heading = (end - start) / length
-        gaps = np.linalg.norm(
-            vertices - start - ((vertices - start) @ heading).clip(0, length)[:, None] * heading, axis=1
-        )
+        along = ((vertices - start) @ heading).clip(0, length)
+        gaps = np.linalg.norm(vertices - start - along[:, None] * heading, axis=1)
         margin = min(CLEARANCE, 0.5 / self.layers[0].sight.near.max())  # the first position may be close to a wall
         return bool(gaps.min() > margin and self._cast(start, heading[None])[1][0] * (length + margin) < 1)
 
     def _consistent(self, points: np.ndarray) -> np.ndarray:
         """A point is false if another position saw through the spot where it lies."""
         good = np.ones(len(points), bool)
-        for sight in (layer.sight for layer in self.layers):
-            seen = ndimage.maximum_filter(sight.near, 5, mode=AROUND)[sphere.pixels(points - sight.eye, len(self.rays))]
-            good &= seen * np.linalg.norm(points - sight.eye, axis=1) > 0.95
+        for layer in self.layers:
+            offsets = points - layer.sight.eye
+            good &= layer.nearest[sphere.pixels(offsets, len(self.rays))] * np.linalg.norm(offsets, axis=1) > 0.95
         return good
 
     def fuse(self, sight: Sight, holes: np.ndarray) -> None:

@@ -11,7 +11,6 @@ from .holes import guess
 from .place import Place, Sight
 
 GRID = 512  # rows, at most, that geometry is worked out on
-SPECKS = 16  # pixels: fewer are not worth a model's time
 
 Paint = Callable[[np.ndarray, np.ndarray], np.ndarray]  # an HDRI and its (H, 2H) holes to one that is repainted there
 
@@ -40,7 +39,7 @@ def walk(place: Place, route: Route, paint: Paint | None, monitor: Monitor) -> I
             sight, holes = place.see(before.eye + stride)
             if holes.any():
                 guess(sight, holes, before, place.rays)
-                if paint is not None and holes.sum() > SPECKS:
+                if paint is not None:
                     sight.radiance[holes] = paint(sight.radiance, holes)[holes]
                 place.fuse(sight, holes)
             yield (before := sight)

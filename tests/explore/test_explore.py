@@ -9,11 +9,13 @@ import numpy as np
 import places
 import pytest
 import torch
+from panfusion_backend.request import Request
 from places import panorama, psnr
 from plyfile import PlyData
-from support import encoded, read_exr
+from support import encoded, npy_bytes, read_exr
 
 from panfusion.color import to_linear, to_srgb8
+from panfusion.formats.export import encode_exr
 from panfusion.models import catalogue, store
 from panfusion.warp import View
 
@@ -138,3 +140,11 @@ def test_a_job_gives_the_same_as_a_zip(server, files):
     assert psnr(read_exr(archive.read("step_02.exr"))[0], panorama((0.5, 0, 0))) > 25
     for request, cause in (({"step_count": 1}, "only for the task"), ({"format": "zip"}, "nothing else is")):
         assert cause in server.http.post("jobs", json={"prompt": "a beach"} | request).json()["detail"]
+
+
+@pytest.mark.parametrize(("size", "layout"), [(70, 8), (1062, 300)])
+def test_any_size_of_panorama_and_of_layout_works(runner, size, layout):
+    given = {"image": encode_exr(panorama(), {}), "layout": npy_bytes(places.distances(layout)), "size": size}
+    result = runner.run(Request(task="explore", furniture=False, step_count=1, directions=[45], **given))
+    step = read_exr(dict(result.files())["step_01.exr"])[0]
+    assert psnr(step, panorama(result.sights[1].eye, size // 2)) > 15

@@ -143,4 +143,5 @@ def test_with_no_layout_the_cameras_height_gives_the_scale(camera_height):
 
 def test_a_bare_box_needs_no_painting():
     place = Place(panorama(), 1 / box_distances(128))
-    assert len(list(walk(place, Route(), lambda *_: pytest.fail("there is no hole"), Monitor()))) == 9
+    assert sum(place.see(sight.eye)[1].sum() for sight in list(walk(place, Route(), None, Monitor()))[1:]) == 0
+    assert sum(layer.added.sum() for layer in place.layers[1:]) < 8
