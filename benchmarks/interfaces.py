@@ -81,7 +81,7 @@ def library_and_command(folder: Path) -> None:
         )
         report(f"enhance, a JPEG of {size}", partial(command, "enhance", photo, "-o", out))
         (folder / "room.exr").write_bytes(runner.run(Request(prompt=PROMPT, size=size)).encode("exr"))
-        np.save(folder / "room.npy", compose(ROOM)[2])
+        np.save(folder / "room.npy", np.asarray(compose(ROOM)[2]))
         given = (folder / "room.exr", "--layout", folder / "room.npy", "--no-furniture", "--size", size)
         report(f"explore, {size}", partial(command, "explore", *given, "-o", folder / "scene"), 1)
     report("explore, 96 steps", partial(command, "explore", *given, "--size", 1024, *FAR, "-o", folder / "scene"), 1)

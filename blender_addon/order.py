@@ -16,7 +16,7 @@ from . import settings
 from .link import Problem
 from .room import rays
 from .room.geometry import Snapshot, copy_scene
-from .scene import controls, world
+from .scene import controls, place, world
 
 MASK_HEIGHT = 512
 PAINTED = 0.6  # how white a mask is where it counts; the guide picture under the strokes is darker
@@ -88,6 +88,8 @@ def _start(context: Any, option: Option) -> tuple[dict[str, Any], float | None]:
         x, y, z = axes[2]
         angles = {"fov": 2 * math.atan(half[0]), "yaw": -math.atan2(y, x), "pitch": math.asin(max(-1, min(1, z)))}
         return {"photo": world.file_of(photo)} | {name: math.degrees(angle) for name, angle in angles.items()}, None
+    if place.of(context.scene.world) is not None:
+        raise Problem("An explorable world's picture is only its sky. Apply the original from the history first")
     turn = controls.sockets(context.scene.world).get("rotation")
     request, rotation = (
         {"image": world.file_of(world.texture(context.scene.world).image)},

@@ -21,7 +21,7 @@ class CompiledLayer:
         self._room = MAX_SHAPES
 
     def __call__(self, resnet: Any, attention: Any, x: Tensor, time: Tensor, text: Tensor, *rest: Any) -> Tensor:
-        given = resnet, attention, x.contiguous(memory_format=torch.channels_last), time, text, *rest
+        given: Any = (resnet, attention, x.contiguous(memory_format=torch.channels_last), time, text, *rest)
         first = attention and type(attention.transformer_blocks[0].attn1.processor)
         shape = (resnet.out_channels, first, x.shape, x.dtype, text.shape, *rest)
         if shape in self._ready:

@@ -76,6 +76,8 @@ def test_the_place_comes_and_goes_with_its_world_and_is_saved(scene, lit, tmp_pa
     explorable = scene.world.name
     with pytest.raises(RuntimeError, match="explorable already"):
         ops.explore()
+    with pytest.raises(RuntimeError, match="only its sky"):
+        ops.generate(prompt="a room", mode="VARY")
     assert (len(scene.objects), room.visible_camera) == (3, False)
     ops.apply(world=original)
     assert (len(scene.objects), room.visible_camera) == (1, True)
