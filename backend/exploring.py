@@ -44,7 +44,7 @@ def nearness(
         if layout is None:
             raise PanFusionError(f"exploring needs distances: give a layout or a room, or get {remedy}") from error
         monitor.say(f"Furniture that the layout lacks lies flat on it. To give it depth, get {remedy}.")
-        return known, "layout"
+        return depth.with_frames(known), "layout"
     estimated = depth.estimate(network, panorama, known, monitor)
     return (estimated, DEPTH_MODEL) if layout is None else (depth.furnish(known, estimated), f"layout+{DEPTH_MODEL}")
 

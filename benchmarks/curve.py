@@ -33,7 +33,9 @@ WAYS: dict[str, dict[str, Any]] = {
     "4 steps": {"quality": Quality(steps=4, guided=0.5)},
     "published, reusing deep features": {"quality": Quality(reuse=2)},
     "50 DDIM steps": {"ddim": True},
+    "50 DDIM steps, other seeds": {"ddim": True, "seed": 1000},
     "default, in place of DDIM": {"ddim": True, "quality": "default"},
+    "default, in place of DDIM, other seeds": {"ddim": True, "quality": "default", "seed": 1000},
     "both branches, published": {"views": True},
     "both branches, default": {"views": True, "quality": "default"},
     "both branches, default, views for half": {"views": True, "quality": Quality(steps=12, guided=0.5, views=0.5)},
@@ -42,6 +44,7 @@ SHOWN = {
     "Fréchet distance, panoramas": ".0f",
     "Fréchet distance, 20 random views": ".0f",
     "FAED": ".2f",
+    "Inception score, 8 horizon views": ".1f",
     "prompt adherence": ".1%",
     "layout adherence": ".1%",
 }

@@ -4,7 +4,7 @@
 
 As in Stepper, the figures are over the 54 cube faces of the nine positions. A room's PSNR is that of the mean squared
 error of all its faces, since the first six would otherwise score infinity. The mesh is read by Blender's glTF importer
-and rendered by Cycles, against the sky.
+and rendered by Cycles, against the sky. The bare layout has a depth model's help only if that is installed.
 """
 
 import argparse
@@ -46,10 +46,10 @@ def score(panoramas: Any, truth: torch.Tensor) -> tuple[float, float]:
     return float(peak_signal_noise_ratio(got, truth, 1)), float(similarity)
 
 
-def explore(runner: Runner, room: dict[str, np.ndarray], layout: str, **options: Any) -> dict[str, bytes]:
+def explore(runner: Runner, room: dict[str, np.ndarray], layout: str) -> dict[str, bytes]:
     np.save(stream := io.BytesIO(), room[layout])
     given = {"image": encode_exr(room["panoramas"][0], {}), "layout": stream.getvalue(), "prompt": str(room["prompt"])}
-    result: Any = runner.run(Request(task="explore", seed=1, furniture=False, **given | options))
+    result: Any = runner.run(Request(task="explore", seed=1, furniture=layout == "bare", download=False, **given))
     return dict(result.files())
 
 

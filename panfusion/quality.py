@@ -6,7 +6,8 @@ from typing import Any
 from .errors import PanFusionError
 
 FEW = 12  # with fewer steps than this, they lie too far apart to share features
-_KEPT_SOLVERS = ("DPMSolverMultistepScheduler", "LCMScheduler", "TCDScheduler")  # the last two are for distilled models
+# The first is as fast already, and the others are for distilled models.
+_KEPT_SOLVERS = ("DPMSolverMultistepScheduler", "LCMScheduler", "TCDScheduler")
 
 
 @dataclass(frozen=True)
@@ -24,17 +25,17 @@ class Move:
 class Quality:
     """Left alone, it takes no shortcut. Each share is of the steps, counted from the first."""
 
-    steps: int | None = None  # at most; fewer than the model's own are taken with DPM-Solver++
+    steps: int | None = None  # at most; fewer than the model's own are taken with UniPC
     guided: float = 1  # the share with guidance (Kynkäänniemi et al. 2024)
     views: float = 1  # the share with the view branch; at 0 it runs only if it is asked for, and then throughout
     reuse: int = 1  # the deep features serve this many steps (DeepCache, Ma et al. 2024)
 
     def solver(self, own: Any, *, fewer: bool) -> Any:
-        from diffusers import DPMSolverMultistepScheduler
+        from diffusers import UniPCMultistepScheduler
 
         if self.steps is None or not fewer or type(own).__name__ in _KEPT_SOLVERS:
             return own
-        return DPMSolverMultistepScheduler.from_config(own.config)
+        return UniPCMultistepScheduler.from_config(own.config)
 
     def moves(self, count: int, steered: float = 1) -> list[Move]:
         """The first two steps, which settle the composition, and the last are always whole."""

@@ -21,6 +21,7 @@ SIDE = 518  # pixels of a view, as Depth Anything was trained
 VIEWS = [View(yaw, 0, 110, SIDE, SIDE) for yaw in range(0, 360, 60)]
 VIEWS += [View(yaw, pitch, 110, SIDE, SIDE) for pitch, first in ((55, 0), (-55, 60)) for yaw in range(first, 360, 120)]
 FLOOR = 25  # degrees below the horizon from which most of a panorama is taken to be floor
+FRAME = 2  # degrees
 FURNITURE = 1.12  # how many times nearer than the layout a thing must seem, to count
 HORIZON = 25  # what the model puts this many times farther away than the floor or the walls is sky
 
@@ -111,10 +112,16 @@ def floor(camera_height: float, height: int) -> np.ndarray:
     return np.where(down > np.sin(np.radians(FLOOR)), down / camera_height, 0)
 
 
+def with_frames(layout: np.ndarray) -> np.ndarray:
+    """A window has a frame, and a painted one is never just where the layout's is. So the wall reaches a little in."""
+    gaps, sources = closest(layout > 0)
+    return np.where(gaps <= FRAME / 180 * len(layout), layout[sources], 0)
+
+
 def furnish(layout: np.ndarray, estimated: np.ndarray) -> np.ndarray:
     """The layout's nearness, with whatever clearly stands in front of its surfaces."""
     walls = layout[closest(layout > 0)[1]]  # in an opening, only what is nearer than its frame is in the room
     # A sofa is plainly nearer at its back, and hardly so at its foot; all of it is kept.
     sure, maybe = (estimated > factor * walls for factor in (FURNITURE, 1 + (FURNITURE - 1) / 3))
     things = ndimage.binary_propagation(ndimage.binary_opening(sure, iterations=2), mask=maybe)
-    return np.where(things, estimated, layout)
+    return np.where(things, estimated, with_frames(layout))

@@ -130,7 +130,7 @@ def test_a_depth_model_is_aligned_to_the_layout_and_adds_only_the_furniture():
     got = depth.furnish(layout, depth.estimate(flawed_network(), panorama(), layout, Monitor()))
     furniture = truth > 1.2 * layout
     assert np.median(np.abs(got[furniture] / truth[furniture] - 1)) < 0.05
-    assert (got == layout)[~surface.grown(truth > layout, 2)].mean() > 0.995
+    assert (got == depth.with_frames(layout))[~surface.grown(truth > layout, 2)].mean() > 0.995
 
 
 @pytest.mark.parametrize("camera_height", [1.6, 3.2])
@@ -139,6 +139,14 @@ def test_with_no_layout_the_cameras_height_gives_the_scale(camera_height):
     truth = 1.6 / camera_height / distances()
     assert np.median(np.abs(got - truth)[truth > 0] / truth[truth > 0]) < 0.05
     assert (got[truth == 0] == 0).mean() > 0.7
+
+
+def test_a_frame_in_an_opening_stays_with_the_wall():
+    layout = 1 / distances(256, furnished=False)
+    framed, opening = depth.with_frames(layout), layout == 0
+    assert np.array_equal(framed[~opening], layout[~opening])
+    assert framed[opening & surface.grown(~opening)].min() > 0.35  # that wall is 2 to 2.5 m away
+    assert 0.75 < (framed == 0).sum() / opening.sum() < 0.9
 
 
 def test_a_bare_box_needs_no_painting():

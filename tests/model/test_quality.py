@@ -94,7 +94,7 @@ def test_reused_features_give_the_same_for_the_same_input_and_spare_the_inner_la
 
 def test_a_faster_solver_is_used_only_for_fewer_steps_and_never_on_a_distilled_model(pipe):
     default, own = QUALITIES["default"], pipe.scheduler
-    assert type(default.solver(own, fewer=True)).__name__ == "DPMSolverMultistepScheduler"
+    assert type(default.solver(own, fewer=True)).__name__ == "UniPCMultistepScheduler"
     assert default.solver(own, fewer=False) is QUALITIES["published"].solver(own, fewer=True) is own
     assert isinstance(default.solver(LCMScheduler(), fewer=True), LCMScheduler)
     pipe.register_to_config(default_steps=4)
