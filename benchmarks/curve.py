@@ -1,6 +1,6 @@
 """Measures time against quality on the starter, for each shortcut.
 
-    python benchmarks/curve.py [--work runs/starter] [--plot docs/images/curve.svg]
+    python benchmarks/curve.py [--work runs/starter] [--plot docs/images/curve.png]
 
 The scenes and the measures are those of starter.py. Each way's figures are kept under `--work`, so a run resumes, and
 several at once share the work. The times are taken at the end, one way after another.
@@ -83,7 +83,7 @@ def plot(rows: dict[str, dict[str, Any]], path: Path) -> None:
         for number, (name, row) in enumerate(rows.items(), 1):
             axes.plot(row["seconds"], row[measure], "C1o" if "both" in name else "C0o", markersize=11)
             axes.text(row["seconds"], row[measure], str(number), color="white", size=7, ha="center", va="center")
-        axes.set(xscale="log", xlabel="seconds a picture, on the starter", ylabel=f"{measure} (lower is better)")
+        axes.set(xscale="log", xlabel="seconds a picture, on the starter", title=f"{measure}: lower is better")
         axes.set_xticks([0.1, 0.2, 0.5, 1], ["0.1", "0.2", "0.5", "1"])
         axes.minorticks_off()
     axes.legend(frameon=False)
