@@ -72,9 +72,11 @@ class Place:
         self._paint_sky(panorama, self.sky_known)
 
     def _paint_sky(self, radiance: np.ndarray, mask: np.ndarray) -> None:
-        width = self.sky.shape[1]
-        inside = resample(mask[..., None].astype(np.float32), width, Kernel.NEAREST) > 0
-        np.copyto(self.sky, radiance if radiance.shape[1] == width else resample(radiance, width), where=inside)
+        width, share = self.sky.shape[1], mask[..., None].astype(np.float32)
+        for rows in sphere.bands(len(self.sky)):
+            if (inside := resample(share, width, Kernel.NEAREST, rows) > 0).any():
+                colours = radiance[rows] if radiance.shape[1] == width else resample(radiance, width, rows=rows)
+                np.copyto(self.sky[rows], colours, where=inside)
 
     def _enter(self, eye: np.ndarray, sheet: Sheet) -> None:
         self._meshes.append((sheet.vertices + eye, sheet.faces.astype(np.int32)))
