@@ -9,6 +9,8 @@ and rendered by Cycles, against the sky. The bare layout has a depth model's hel
 
 import argparse
 import io
+import os
+import sys
 import tempfile
 import time
 from collections import defaultdict
@@ -92,7 +94,7 @@ def film(runner: Runner, room: dict[str, np.ndarray], path: Path) -> None:
     turns = np.linspace(0, 2 * np.pi, 24, endpoint=False)
     eyes = 0.45 * np.stack([np.cos(turns), np.sin(turns), 0 * turns], -1)
     lacking = (room["true"] < 0.9 * room["bare"])[HEIGHT // 2 :].sum(0).reshape(8, -1).sum(1)
-    view, frames = View(45 * float(lacking.argmax()) - 157.5, -12, 85, 360, 240), []
+    view, frames = View(45 * float(lacking.argmax()) - 180, -8, 115, 400, 250), []
     for moved in render_mesh(explore(runner, room, "true"), eyes):
         frame = Image.fromarray(to_srgb8(np.hstack([view.take(room["panoramas"][0]), view.take(moved)])))
         for left, label in ((6, "the HDRI"), (view.width + 6, "explorable")):
@@ -116,3 +118,5 @@ def main() -> None:
 
 if __name__ == "__main__":
     main()
+    sys.stdout.flush()
+    os._exit(0)  # the bpy module would hang at exit

@@ -172,3 +172,5 @@ if __name__ == "__main__":
         if "blender" not in sys.argv:
             library_and_command(Path(name))
         http_and_blender(Path(name))
+    sys.stdout.flush()
+    os._exit(0)  # the bpy module would hang at exit

@@ -126,4 +126,4 @@ class Renderer:
             pixels = np.empty((image.size[1], image.size[0], 4), np.float32)
             image.pixels.foreach_get(pixels.ravel())
             bpy.data.images.remove(image)
-        return pixels[::-1, :, :3]
+        return pixels[::-1, :, :3].copy()
