@@ -64,7 +64,7 @@ def render_mesh(files: dict[str, bytes], eyes: Any) -> list[np.ndarray]:
         cycles.samples, cycles.use_denoising, cycles.max_bounces, cycles.filter_width = 2, False, 0, 0.5
         renderer.scene.render.threads_mode = "AUTO"
         renderer.sky.image = bpy.data.images.load(str(Path(folder, "sky.exr")))
-        bpy.ops.import_scene.gltf(filepath=str(Path(folder, "scene.glb")), loglevel=40)
+        bpy.ops.import_scene.gltf(filepath=str(Path(folder, "scene.glb")))
         for material in bpy.data.materials:
             material.cycles.emission_sampling = "NONE"
         return [renderer.shoot(eye) for eye in eyes]

@@ -33,7 +33,7 @@ def read_meshes(glb: bytes) -> list[Any]:
     try:
         with tempfile.TemporaryDirectory() as folder, bpy.context.temp_override(scene=scratch, view_layer=layer):
             (path := Path(folder, "scene.glb")).write_bytes(glb)
-            bpy.ops.import_scene.gltf(filepath=str(path), import_pack_images=False, loglevel=40)
+            bpy.ops.import_scene.gltf(filepath=str(path), import_pack_images=False)
         return [thing.data for thing in bpy.data.objects if thing not in before and thing.type == "MESH"]
     finally:
         bpy.data.batch_remove([one for kind in kinds for one in kind if one not in before])
