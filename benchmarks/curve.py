@@ -21,23 +21,24 @@ from panfusion.evaluation.measures import Judge
 from panfusion.evaluation.networks import Choice, Networks
 from panfusion.evaluation.report import paint
 from panfusion.files import write
-from panfusion.quality import Quality
+from panfusion.quality import QUALITIES, Quality
 
+DEFAULT = QUALITIES["default"]  # by name, the starter would decline its shortcuts
 WAYS: dict[str, dict[str, Any]] = {
     "published": {},
     "published, other seeds": {"seed": 1000},
     "published, third seeds": {"seed": 2000},
-    "default": {"quality": "default"},
-    "default, other seeds": {"quality": "default", "seed": 1000},
+    "default": {"quality": DEFAULT},
+    "default, other seeds": {"quality": DEFAULT, "seed": 1000},
     "draft": {"quality": "draft"},
     "4 steps": {"quality": Quality(steps=4, guided=0.5)},
     "published, reusing deep features": {"quality": Quality(reuse=2)},
     "50 DDIM steps": {"ddim": True},
     "50 DDIM steps, other seeds": {"ddim": True, "seed": 1000},
-    "default, in place of DDIM": {"ddim": True, "quality": "default"},
-    "default, in place of DDIM, other seeds": {"ddim": True, "quality": "default", "seed": 1000},
+    "default, in place of DDIM": {"ddim": True, "quality": DEFAULT},
+    "default, in place of DDIM, other seeds": {"ddim": True, "quality": DEFAULT, "seed": 1000},
     "both branches, published": {"views": True},
-    "both branches, default": {"views": True, "quality": "default"},
+    "both branches, default": {"views": True, "quality": DEFAULT},
     "both branches, default, views for half": {"views": True, "quality": Quality(steps=12, guided=0.5, views=0.5)},
 }
 SHOWN = {

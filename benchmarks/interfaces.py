@@ -67,7 +67,6 @@ def library_and_command(folder: Path) -> None:
     runner, out = Runner("starter"), folder / "out.exr"
     runner.run(Request(prompt=PROMPT))
     report("library, the pipeline call", partial(runner.engine.pipe, PROMPT))
-    report("library, at the default quality", partial(runner.engine.pipe, PROMPT, quality="default"))
     report("library, with both branches", partial(runner.engine.pipe, PROMPT, views=True))
     report("command, --help", partial(command, "--help"))
     report("command, refusing an empty prompt", partial(command, "generate", "", "-o", out, status=1))

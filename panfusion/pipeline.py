@@ -52,6 +52,7 @@ class PanFusionPipeline(DiffusionPipeline):
         text_encoder_2, tokenizer_2, force_zeros_for_empty_prompt: As in SDXL.
         default_steps, default_guidance, default_height, default_negative_prompt, default_views: Used where a call
             gives none.
+        default_shortcuts: False makes the "default" quality the same as "published".
         prompt_template: The model's trigger words, around "{prompt}".
         licence: The terms of the weights, which results record.
     """
@@ -79,6 +80,7 @@ class PanFusionPipeline(DiffusionPipeline):
         layout_encoding: str = "distance",
         licence: str | None = None,
         default_views: bool = True,
+        default_shortcuts: bool = True,
     ) -> None:
         super().__init__()
         shape = unet.config
@@ -109,6 +111,7 @@ class PanFusionPipeline(DiffusionPipeline):
             layout_encoding=layout_encoding,
             licence=licence,
             default_views=default_views,
+            default_shortcuts=default_shortcuts,
         )
         self.vae_scale_factor = 2 ** (len(self.vae.config.block_out_channels) - 1)
         self.image_processor = VaeImageProcessor(vae_scale_factor=self.vae_scale_factor)
@@ -212,9 +215,12 @@ class PanFusionPipeline(DiffusionPipeline):
         pairs = (self.tokenizer, self.text_encoder), (self.tokenizer_2, self.text_encoder_2)
         return [(tokenizer, model) for tokenizer, model in pairs if tokenizer is not None and model is not None]
 
+    def _quality(self, quality: str | Quality) -> Quality:
+        return named("published" if quality == "default" and not self.config.default_shortcuts else quality)
+
     def plan(self, quality: str | Quality, steps: int | None = None, views: bool | None = None) -> tuple[int, bool]:
         """The steps that a call takes, and whether it runs the view branch."""
-        quality, own = named(quality), self.config.default_steps
+        quality, own = self._quality(quality), self.config.default_steps
         views = self.config.default_views and quality.views > 0 if views is None else views
         return min(own, quality.steps or own) if steps is None else steps, views and self.adapter is not None
 
@@ -284,7 +290,7 @@ class PanFusionPipeline(DiffusionPipeline):
             tile: Paint the panorama as flat tiles of this many pixels, to add detail to a large `image`.
         """
         height, width = inputs.size(self, height, width, latents, wrap)
-        quality = named(quality)
+        quality = self._quality(quality)
         steps, views = self.plan(quality, num_inference_steps, views)
         guidance = self.config.default_guidance if guidance_scale is None else guidance_scale
         if steps < 1:

@@ -110,5 +110,7 @@ def train_starter(recipe: Recipe, work: Path, output: Path, device: torch.device
     train_part(batches, pipe.adapter, STARTER, recipe.adapter, work / "adapter.pt")
     # Fresh noise at every step lets a small model mend its own mistakes: windows come out straighter than with DDIM.
     pipe.scheduler = DPMSolverMultistepScheduler.from_config(pipe.scheduler.config, algorithm_type="sde-dpmsolver++")
-    pipe.register_to_config(default_views=False)  # at this size the second branch does not pay for its time
+    pipe.register_to_config(
+        default_views=False, default_shortcuts=False
+    )  # at this size the second branch does not pay for its time
     save(pipe, output, torch.float16)  # stored in half the bytes; it never runs in fp16

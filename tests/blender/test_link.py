@@ -118,5 +118,5 @@ def test_a_gpu_backend_with_no_model_asks_the_artist_and_gives_a_script_the_star
     monkeypatch.setattr(type(client), "models", lambda _: [{"default": True, "installed": False, "kind": "depth"}])
     request = {"prompt": "a beach", "model": None, "steps": 1, "size": 64}
     with pytest.raises(addon("link").NeedsDownload, match=r"Diffusion360 \(5.2 GB; licence: Apache"):
-        drive(work._run(client, request, download=False, can_ask=True))
-    assert drive(work._run(client, request, download=False, can_ask=False)).header["model"] == "starter"
+        drive(work.run(client, request, download=False, can_ask=True))
+    assert drive(work.run(client, request, download=False, can_ask=False)).header["model"] == "starter"

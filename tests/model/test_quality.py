@@ -151,3 +151,12 @@ def test_cuda_graphs_change_nothing(pipe):
     want = sample(pipe.to("cuda"), **options)
     pipe.enable_cuda_graphs()
     assert relative_error(sample(pipe, **options).cpu(), want.cpu()) < 1e-4
+
+
+def test_the_starter_declines_the_shortcuts_which_cost_it_suns(starter):
+    assert [starter.plan(quality)[0] for quality in ("draft", "default", QUALITIES["default"])] == [8, 20, 12]
+    default, published = (
+        starter("a beach", quality=one, generator=torch.manual_seed(0), output_type="latent").images
+        for one in ("default", "published")
+    )
+    assert torch.equal(default, published)
