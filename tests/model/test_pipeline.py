@@ -27,14 +27,6 @@ from panfusion.model.denoiser import Denoiser
 EMBEDS = {"prompt_embeds": normal("p", 1, 7, 48), "negative_prompt_embeds": normal("n", 1, 7, 48)}
 
 
-@pytest.fixture
-def pipe(standins):
-    pipe = PanFusionPipeline.from_single_file(standins / "layout.ckpt", base=standins / "base")
-    pipe.adapter.register_to_config(view_size=8)
-    pipe.set_progress_bar_config(disable=True)
-    return pipe
-
-
 def sample(pipe, **options):
     usual = {"height": 128, "num_inference_steps": 2, "output_type": "latent", "generator": torch.manual_seed(0)}
     return pipe(**(EMBEDS | usual | options)).images

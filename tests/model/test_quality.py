@@ -17,14 +17,6 @@ from panfusion.sphere import cameras
 TEXT = normal("t", 2, 7, 48)
 
 
-@pytest.fixture
-def pipe(standins):
-    pipe = PanFusionPipeline.from_single_file(standins / "layout.ckpt", base=standins / "base")
-    pipe.adapter.register_to_config(view_size=8)
-    pipe.set_progress_bar_config(disable=True)
-    return pipe
-
-
 def sample(pipe, **options):
     usual = {"prompt_embeds": TEXT[1:], "negative_prompt_embeds": TEXT[:1], "height": 128, "output_type": "latent"}
     return pipe(**usual | options, generator=torch.Generator().manual_seed(0)).images
