@@ -11,9 +11,10 @@ import numpy as np
 from . import chosen, order, work
 from .link import Problem
 from .link.steps import Steps, aside
+from .room.geometry import metres_of
 from .scene import controls, lighting, place, world
 
-KEPT = ("rotation", "foot", "height", "radius")
+KEPT = ("foot", "height", "radius")
 
 
 def _unpack(data: bytes) -> dict[str, tuple[bytes, str]]:
@@ -25,7 +26,7 @@ def _unpack(data: bytes) -> dict[str, tuple[bytes, str]]:
 
 def _read(context: Any, option: order.Option, route: dict[str, Any]) -> order.Order:
     source = context.scene.world
-    sockets, metres = world.with_controls(source), order.metres_of(context.scene)
+    sockets, metres = world.with_controls(source), metres_of(context.scene)
     if place.of(source) is not None:
         raise Problem("This world is explorable already. To do it again, apply the original from the history")
     place.check_importer()

@@ -15,7 +15,7 @@ import numpy as np
 from . import settings
 from .link import Problem
 from .room import rays
-from .room.geometry import Snapshot, copy_scene
+from .room.geometry import Snapshot, copy_scene, metres_of
 from .scene import controls, place, world
 
 MASK_HEIGHT = 512
@@ -99,11 +99,6 @@ def _start(context: Any, option: Option) -> tuple[dict[str, Any], float | None]:
         return request | {"strength": round(option("strength"), 3)}, rotation
     mask = _named(option("mask"), bpy.data.images, "mask") if option("mask") else None
     return request | {"mask": _mask(context, mask, rotation)}, rotation
-
-
-def metres_of(scene: Any) -> float:
-    """In a unit."""
-    return 1 if scene.unit_settings.system == "NONE" else scene.unit_settings.scale_length
 
 
 def read_meshes(context: Any, option: Option) -> Snapshot | None:

@@ -35,8 +35,8 @@ MODES = [
 ]
 QUALITIES = [
     ("DRAFT", "Draft", "A few steps, for trying prompts", 0),
-    ("DEFAULT", "Default", "With the shortcuts that cost no measurable quality", 1),
-    ("PUBLISHED", "Published", "As the model's makers sample it, with no shortcuts. Several times slower", 2),
+    ("DEFAULT", "Default", "Fewer steps, unless the model declines the shortcuts", 1),
+    ("PUBLISHED", "Published", "As the model's makers sample it, with no shortcuts", 2),
 ]
 STYLES = [  # the description is what is added to the prompt
     ("NONE", "None", "", 0),

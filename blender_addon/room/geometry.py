@@ -115,9 +115,14 @@ def _placements(depsgraph: Any, holders: set[Any]) -> Iterator[tuple[Any, Any, A
         yield thing, holder, thing.matrix_world
 
 
+def metres_of(scene: Any) -> float:
+    """In a unit."""
+    return 1 if scene.unit_settings.system == "NONE" else scene.unit_settings.scale_length
+
+
 def copy_scene(depsgraph: Any, chosen: list[Any] | None) -> Snapshot:
     """The meshes of the chosen objects and of what they instance, or else of everything that renders."""
-    searching, units = chosen is None, depsgraph.scene.unit_settings
+    searching = chosen is None
     holders = set(_rendered(depsgraph.view_layer.layer_collection) if chosen is None else chosen)
     shapes: dict[int, Shape | None] = {}
     placed = []
@@ -133,7 +138,7 @@ def copy_scene(depsgraph: Any, chosen: list[Any] | None) -> Snapshot:
             )
         if (shape := shapes[key]) is not None:
             placed.append((shape, matrix.copy(), (holder if source.library else source).session_uid))
-    return Snapshot(placed, 1.0 if units.system == "NONE" else units.scale_length, searching)
+    return Snapshot(placed, metres_of(depsgraph.scene), searching)
 
 
 def assemble(snapshot: Snapshot, viewpoint: np.ndarray) -> Mesh:
