@@ -15,6 +15,7 @@ FOR_EXPLORING = ("step_length", "step_count", "directions", "camera_height", "fu
 FILES = ("layout", "image", "mask", "photo")
 
 Output = Literal["steps", "mesh", "gaussians"]
+SunPlace = tuple[Annotated[float, Field(ge=-360, le=360)], Annotated[float, Field(ge=1, le=89)]]
 Names = Mapping[str, str]  # what to call each of the files in a message
 
 
@@ -41,6 +42,12 @@ class Request(BaseModel):
     views: bool | None = Field(None, description="False runs the panorama branch alone; the model's own if absent")
     layout: bytes | None = _file("An EXR, .npy or 16-bit PNG distance map")
     layout_strength: float = Field(1.0, ge=0, le=2, description="How firmly the layout steers")
+    outside: Annotated[str, Field(max_length=MAX_PROMPT)] | None = Field(
+        None, description="Paint what lies outside the prompt's room: these words, or if empty what the prompt implies"
+    )
+    sun_places: tuple[SunPlace, ...] = Field(
+        (), max_length=64, description="With `outside`: pairs of yaw and pitch. The sun takes one that suits the hour"
+    )
     image: bytes | None = _file("A panorama to vary, repaint or enhance")
     mask: bytes | None = _file("A 2:1 picture that is white where to repaint `image`")
     photo: bytes | None = _file("An ordinary photograph to grow the panorama from")
@@ -66,10 +73,10 @@ class Request(BaseModel):
     def _own_format(cls, given: Any) -> Any:
         return {"format": "zip"} | given if isinstance(given, dict) and given.get("task") == "explore" else given
 
-    @field_validator("prompt", "negative_prompt")
+    @field_validator("prompt", "negative_prompt", "outside")
     @classmethod
-    def _tidy(cls, text: str) -> str:
-        return " ".join(text.replace("\ufeff", " ").replace("\0", " ").split())
+    def _tidy(cls, text: str | None) -> str | None:
+        return text and " ".join(text.replace("\ufeff", " ").replace("\0", " ").split())
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -86,6 +93,9 @@ class Request(BaseModel):
             "yaw and pitch place a photo, and there is none": not photo and (self.yaw or self.pitch),
             "strength: it needs an image or a photo": self.strength is not None and not (image or photo),
             "layout_strength: it needs a layout": self.layout_strength != 1 and self.layout is None,
+            "outside: only for the task 'generate', with no layout": self.outside is not None
+            and (not generating or self.layout is not None),
+            "sun_places: they need `outside`": self.sun_places and self.outside is None,
             "enhance takes no layout, mask or strength": enhancing and (self.layout or self.mask or self.strength),
             f"{', '.join(changed)}: only for the task 'explore'": changed and not exploring,
             "format: an exploration is a zip, and nothing else is": exploring != (self.format == "zip"),

@@ -1,8 +1,9 @@
 """Runs a request, from its prompt and files to the finished HDRI."""
 
 import json
+from dataclasses import asdict
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import psutil
@@ -16,6 +17,7 @@ from panfusion.formats.layouts import decode_layout
 from panfusion.formats.pictures import Picture, decode_mask, decode_picture
 from panfusion.hdr.network import KNEE
 from panfusion.hdr.recovery import Point, add_points, recover, recover_broad
+from panfusion.hdr.sources import find_sources
 from panfusion.models.store import Lora
 from panfusion.monitor import Monitor
 from panfusion.resize import Kernel, resample, resize
@@ -26,6 +28,9 @@ from .engine import Engine
 from .painter import Painter
 from .request import FOR_EXPLORING, MAX_PROMPT, Names, Request
 from .result import Result, described
+
+if TYPE_CHECKING:
+    from .outside import Outdoors
 
 EXPLORED = 4096  # pixels: the widest exploration, unless a size is given
 STRENGTHS = {"variation": 0.6, "repaint": 0.9, "photo": 0.75}
@@ -51,6 +56,7 @@ class _Run:
         self.image: Picture | None = read("image", partial(decode_picture, panorama=True))
         self.photo: Picture | None = read("photo", decode_picture)
         self.painter: Painter | None = None
+        self.outdoors: Outdoors | None = None
         self.points: list[Point] = []
         self.settings: dict[str, Any] = {"task": request.task, "repaired": []}
         if self.photo is not None and request.fov is not None:
@@ -83,7 +89,11 @@ class _Run:
             linear = editing.harmonise(linear, start, mask, far=0.6 if edit == "photo" else 0)
         if self.photo is not None:  # so that the light is judged with the photograph's own lamps in view
             editing.paste(linear, self.photo.linear.clip(0, 1), self.view)
-        return self._finished(linear)
+        if self.outdoors is None:
+            return self._finished(linear)
+        radiance = self._finished(self.outdoors.aim(linear))
+        self.points.clear()  # the sun is known, and need not be guessed
+        return radiance
 
     def _sized(self, radiance: np.ndarray, size: int) -> np.ndarray:
         request, methods = self.request, []
@@ -128,6 +138,8 @@ class _Run:
         elif image is not None and self.mask is not None:
             kept = resize(image.linear if image.is_hdr else recover(image.linear), size)
             editing.blend(kept, radiance, self.mask)
+        if self.outdoors is not None:
+            self.outdoors.set_sun(radiance)
         return radiance
 
 
@@ -150,10 +162,18 @@ class Runner:
             return self._explore(run, header)
         if request.prompt:
             self.engine.use(request.model or self.model, monitor, layout=run.layout is not None)
+            if request.outside is not None:
+                from .outside import Outdoors  # it imports transformers, which enhancing does without
+
+                run.outdoors = Outdoors(request)
+                request = request.model_copy(update={"prompt": run.outdoors.outside.sentence})
             run.painter = Painter(self.engine, request, monitor)
         radiance = run.radiance()
         if run.painter is not None:
             run.settings, header = run.painter.settings | run.settings, header | run.painter.credits
+        if run.outdoors is not None:
+            header["outside"] = run.outdoors.record()
+        header["sources"] = json.dumps(asdict(find_sources(radiance)), separators=(",", ":"))
         return Result(radiance, described(radiance, header | {"settings": json.dumps(run.settings)}))
 
     def _explore(self, run: _Run, header: Header) -> Result:

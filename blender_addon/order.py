@@ -15,8 +15,11 @@ import numpy as np
 from . import settings
 from .link import Problem
 from .room import rays
-from .room.geometry import Snapshot, copy_scene, metres_of
-from .scene import controls, place, world
+from .room.geometry import Snapshot
+from .room.shot import copy_shot
+from .room.site import Site
+from .room.snapshot import copy_scene, metres_of
+from .scene import controls, place, walls, world
 
 MASK_HEIGHT = 512
 PAINTED = 0.6  # how white a mask is where it counts; the guide picture under the strokes is darker
@@ -29,12 +32,12 @@ class Order:
     scene: int  # its `session_uid`
     settings: dict[str, Any]  # those that a world remembers
     request: dict[str, Any]
-    snapshot: Snapshot | None
-    viewpoint: np.ndarray
-    stand: bool
+    site: Site
+    use: str  # AUTO, LIGHT or PAINT
     let_light_through: bool
-    metres: float  # in a unit
+    project: bool  # a painted room onto its walls, unless the artist turned that off for the last
     rotation: float | None  # of the world that it edits
+    kept_sun: tuple[float, float] | None  # the yaw and the pitch of that world's sun
 
     def with_seed(self, seed: int) -> "Order":
         return replace(self, settings=self.settings | {"seed": seed}, request=self.request | {"seed": seed})
@@ -110,19 +113,39 @@ def read_meshes(context: Any, option: Option) -> Snapshot | None:
     return None if room == "NONE" else copy_scene(context.evaluated_depsgraph_get(), chosen)
 
 
-def read_room(context: Any, option: Option) -> tuple[Snapshot | None, np.ndarray, bool]:
-    """The room's meshes, the viewpoint, and whether that may be raised to eye height."""
+def read_site(context: Any, option: Option) -> Site:
     viewpoint, depsgraph = option("viewpoint"), context.evaluated_depsgraph_get()
-    if option("room") == "NONE":
-        return None, np.array(context.scene.cursor.location), True
-    if viewpoint == "CURSOR":
+    if viewpoint == "CURSOR" or option("room") == "NONE":
         eye = context.scene.cursor.location
     elif viewpoint == "OBJECT":
         thing = _named(option("viewpoint_object"), bpy.data.objects, "viewpoint object")
         eye = thing.evaluated_get(depsgraph).matrix_world.translation
     else:
         eye = _camera(context, "or see the room from the 3D cursor").matrix_world.translation
-    return read_meshes(context, option), np.array(eye), viewpoint == "CURSOR"
+    return Site(
+        snapshot=read_meshes(context, option),
+        viewpoint=np.array(eye),
+        is_cursor=viewpoint == "CURSOR",
+        shot=copy_shot(depsgraph),
+        metres=metres_of(context.scene),
+    )
+
+
+def _use(context: Any, option: Option) -> str:
+    """Automatic treats an edit as the world that it edits was treated. A photo is of the place itself."""
+    if option("room_use") != "AUTO" or option("mode") == "NEW":
+        return option("room_use")
+    return "LIGHT" if option("mode") != "PHOTO" and world.lights_room(context.scene.world) else "PAINT"
+
+
+def _kept_sun(context: Any, option: Option) -> tuple[float, float] | None:
+    source = context.scene.world
+    if option("mode") not in ("VARY", "REPAINT") or not world.lights_room(source):
+        return None
+    if not source[world.RECORD]["sun"] or (light := world.light(source)) is None:
+        return None
+    x, y, z = light["direction"]
+    return -math.degrees(math.atan2(y, x)), math.degrees(math.asin(z))
 
 
 def read(context: Any, option: Option, *, new_seed: bool) -> Order:
@@ -142,7 +165,15 @@ def read(context: Any, option: Option, *, new_seed: bool) -> Order:
         "detail": round(stored["detail"], 3),
     }
     start, rotation = _start(context, option)
-    metres, through = metres_of(context.scene), option("let_light_through")
+    last = context.scene.world
     return Order(
-        context.scene.session_uid, stored, request | start, *read_room(context, option), through, metres, rotation
+        scene=context.scene.session_uid,
+        settings=stored,
+        request=request | start,
+        site=read_site(context, option),
+        use=_use(context, option),
+        let_light_through=option("let_light_through"),
+        project=not world.is_generated(last) or bool(last[world.RECORD].get(walls.WANTED, True)),
+        rotation=rotation,
+        kept_sun=_kept_sun(context, option),
     )

@@ -22,6 +22,16 @@ ROOMS = [
     ("COLLECTION", "Collection", "The objects of a collection are the room", 2),
     ("NONE", "None", "Generate from the prompt alone", 3),
 ]
+USES = [
+    ("AUTO", "Automatic", "Light a room that has materials or furniture, and paint a plain blockout", 0),
+    (
+        "LIGHT",
+        "Light It",
+        "The room is in the picture. Its walls stay solid, and the world is what lies outside",
+        1,
+    ),
+    ("PAINT", "Paint It", "The room is a blockout. The panorama is painted to fit it, and is shown on its walls", 2),
+]
 VIEWPOINTS = [
     ("CURSOR", "3D Cursor", "See the room from the 3D cursor, or from eye height above it if it lies on the floor", 0),
     ("CAMERA", "Camera", "See the room from the scene's camera", 1),
@@ -53,7 +63,18 @@ SIZES = [("AUTO", "Automatic", "The model's own, and at least 1K", 0)]
 SIZES += [(f"{k}K", f"{k}K", f"{k * 1024} x {k * 512}", k * 1024) for k in (1, 2, 4, 8, 16)]
 
 # What a world remembers, and a script may give.
-STORED = ("prompt", "negative_prompt", "style", "seed", "size", "quality", "model", "detail", "layout_strength")
+STORED: tuple[str, ...] = (
+    "prompt",
+    "negative_prompt",
+    "style",
+    "seed",
+    "size",
+    "quality",
+    "model",
+    "detail",
+    "layout_strength",
+)
+STORED += ("room_use", "outside")
 
 
 def _model_names(self: Any, context: Any, text: str) -> list[tuple[str, str]]:
@@ -86,11 +107,17 @@ def generation_properties(**options: Any) -> dict[str, Any]:
             **options,
         ),
         "room": EnumProperty(name="Room", items=ROOMS, **options),
+        "room_use": EnumProperty(name="Use", items=USES, **options),
+        "outside": StringProperty(
+            name="Outside",
+            description="What lies outside a lit room. It follows the prompt until you change it; clear it to go back",
+            **options,
+        ),
         "viewpoint": EnumProperty(name="Seen From", items=VIEWPOINTS, **options),
         "let_light_through": BoolProperty(
             name="Let Light Through",
             default=True,
-            description="Stop the room's walls, floor and ceiling from blocking the world's light. Restore undoes it",
+            description="Stop a painted room's walls, floor and ceiling from blocking the world's light. Restore undoes it",
             **options,
         ),
         "mode": EnumProperty(name="Start From", items=MODES, **options),
@@ -136,6 +163,11 @@ class SceneSettings(bpy.types.PropertyGroup):
     stand_ins: CollectionProperty(type=StandIn)
     sun_lamp: PointerProperty(type=bpy.types.Object)
     shadow_catcher: PointerProperty(type=bpy.types.Object)
+    derived_outside: StringProperty()  # what the add-on last wrote into `outside`
+
+    def own_outside(self) -> str:
+        """The artist's own words for the outside, if any."""
+        return "" if self.outside == self.derived_outside else self.outside.strip()
 
 
 SceneSettings.__annotations__.update(generation_properties() | route_properties())

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from .pipeline import PanFusionPipeline
 
 __all__ = ["STARTER", "PanFusionAdapter", "PanFusionPipeline"]
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 STARTER = Path(__file__).parent / "starter"
 """The folder of the small model that comes with the package."""

@@ -1,6 +1,7 @@
 """Which device to run on, in which number type, and with how much memory."""
 
 import gc
+import os
 from typing import Any
 
 import psutil
@@ -21,7 +22,12 @@ def choose_device(name: str = "auto") -> torch.device:
 
 
 def choose_dtype(device: torch.device) -> torch.dtype:
-    """bf16 where the hardware computes in it, and otherwise fp32: emulated bf16 is slower, and fp16 overflows."""
+    """bf16 where the hardware computes in it, and otherwise fp32: emulated bf16 is slower, and fp16 overflows.
+
+    PANFUSION_FP32=1 chooses fp32 on any hardware.
+    """
+    if os.environ.get("PANFUSION_FP32") == "1":
+        return torch.float32
     if device.type == "cuda":
         native = torch.cuda.get_device_capability(device) >= (8, 0)
     else:

@@ -22,7 +22,7 @@ from .dispatcher import Dispatcher
 from .jobs import Job, QueueFullError, StorageError
 from .owners import Owners
 
-API, OLDEST_API = 3, 1  # the first rises when /v1 gains something, and the second when it loses something
+API, OLDEST_API = 4, 1  # the first rises when /v1 gains something, and the second when it loses something
 _CODES = {QueueFullError: 429, StorageError: 507}
 _MEDIA = {
     "exr": "image/x-exr",

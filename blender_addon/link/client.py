@@ -18,7 +18,7 @@ from urllib.parse import urlsplit
 from . import Problem
 
 DEFAULT_PORT = 8765
-API = 3  # the level that this add-on is written for
+API = 4  # the level that this add-on is written for
 MAX_BODY = 256 * 2**20
 
 

@@ -58,13 +58,16 @@ class Ground(_Switch, bpy.types.Operator):
 
 
 class Project(_Switch, bpy.types.Operator):
-    """Show the panorama on the room's walls, so that parallax and reflections are right as the camera moves"""
+    """Show the panorama on the room's walls, and light the room from them, so that the light changes as objects move"""
 
     bl_idname = "panfusion.project"
     bl_label = "Project onto Walls"
 
     def run(self, context: Any) -> None:
+        source = context.scene.world
         walls.project(context.scene, self.enable)
+        if world.is_generated(source) and not world.lights_room(source):
+            source[world.RECORD][walls.WANTED] = self.enable
 
 
 CLASSES = (Adjust, SunLamp, Ground, Project)

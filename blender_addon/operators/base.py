@@ -4,6 +4,7 @@ import time
 from typing import Any
 
 import bpy
+from bpy.props import BoolProperty, StringProperty
 
 from ..activity import activity
 from ..link import NeedsDownload, Problem
@@ -34,6 +35,29 @@ class Quick:
             self.report({"ERROR"}, str(problem))
             return {"CANCELLED"}
         return {"FINISHED"}
+
+
+class SavesExr(Quick):
+    """From a button, it asks where."""
+
+    bl_options: set[str] = set()
+
+    filepath: StringProperty(subtype="FILE_PATH")
+    check_existing: BoolProperty(default=True, options={"HIDDEN"})
+    filter_glob: StringProperty(default="*.exr", options={"HIDDEN"})
+
+    def suggested_name(self) -> str:
+        raise NotImplementedError
+
+    def check(self, context: Any) -> bool:
+        """Adds the extension in the file browser, so that it warns of the file that would really be replaced."""
+        before, self.filepath = self.filepath, bpy.path.ensure_ext(self.filepath, ".exr")
+        return before != self.filepath
+
+    def invoke(self, context: Any, event: Any) -> set[str]:
+        self.filepath = bpy.path.clean_name(self.suggested_name()) + ".exr"
+        context.window_manager.fileselect_add(self)
+        return {"RUNNING_MODAL"}
 
 
 def _redraw(context: Any) -> None:

@@ -7,16 +7,17 @@ import bpy
 import numpy as np
 from bpy.props import BoolProperty, IntProperty, StringProperty
 
-from .. import explore, order, settings, work
+from .. import explore, layout, order, settings, work
 from ..activity import activity
 from ..link import Problem
 from ..link.steps import Steps
 from ..scene import lighting, world
-from .base import ONCE, Quick, Slow
+from .base import ONCE, Quick, SavesExr, Slow
 
 # Naming one of these is enough to choose the setting that uses it.
 _IMPLIED = {
     "room": {"collection": "COLLECTION"},
+    "room_use": {"outside": "LIGHT", "let_light_through": "PAINT"},
     "viewpoint": {"viewpoint_object": "OBJECT"},
     "mode": {"photo": "PHOTO", "mask": "REPAINT", "strength": "VARY"},
 }
@@ -25,6 +26,8 @@ _IMPLIED = {
 def _option(operator: Quick, context: Any, name: str) -> Any:
     if operator.given(name):
         return getattr(operator, name)
+    if name == "outside":
+        return context.scene.panfusion.own_outside()
     implied = (value for other, value in _IMPLIED.get(name, {}).items() if operator.given(other))
     return next(implied, getattr(context.scene.panfusion, name))
 
@@ -47,6 +50,8 @@ class Generate(Slow, bpy.types.Operator):
         option = partial(_option, self, context)
         if self.attended and self.given("model"):  # the artist has declined a download, and is not asked again
             context.scene.panfusion.model = self.model
+        if self.attended and self.given("room_use"):  # the artist has overruled Automatic, and that stands
+            context.scene.panfusion.room_use = self.room_use
         wanted = order.read(context, option, new_seed=context.scene.panfusion.new_seed and not self.given("seed"))
         # A script is promised a world, so the panel's number of thumbnails is not its own.
         count = option("count") if self.attended or self.given("count") else 1
@@ -98,8 +103,34 @@ class ShowRoom(Slow, bpy.types.Operator):
 
     def run(self, context: Any) -> Steps[str]:
         activity.pictures.pop("room", None)
-        room = order.read_room(context, partial(_option, self, context))
-        return work.show_room(order.Order(0, {}, {}, *room, False, 1, None))
+        return layout.show(order.read_site(context, partial(_option, self, context)))
+
+
+class SaveLayout(SavesExr, bpy.types.Operator):
+    """Save the room's distance map as an EXR, for the command's --layout"""
+
+    bl_idname = "panfusion.save_layout"
+    bl_label = "Save Layout"
+
+    def suggested_name(self) -> str:
+        return "layout"
+
+    def run(self, context: Any) -> None:
+        layout.save(order.read_site(context, partial(_option, self, context)), self.filepath)
+
+
+class SelectChanged(Quick, bpy.types.Operator):
+    """Select the objects that PanFusion has added or changed"""
+
+    bl_idname = "panfusion.select_changed"
+    bl_label = "Select Changed Objects"
+
+    def run(self, context: Any) -> None:
+        if context.mode != "OBJECT":
+            raise Problem("Go to Object Mode first")
+        changed = set(lighting.changed_objects(context.scene))
+        for thing in context.view_layer.objects:
+            thing.select_set(thing in changed)
 
 
 class Hide(bpy.types.Operator):
@@ -154,7 +185,7 @@ class Cancel(bpy.types.Operator):
 
 
 class Restore(Quick, bpy.types.Operator):
-    """Go back to your own world, and let the room block light again. Generated worlds stay in the history"""
+    """Go back to your own world, and take back every change to the room. Generated worlds stay in the history"""
 
     bl_idname = "panfusion.restore"
     bl_label = "Restore My World"
@@ -164,4 +195,4 @@ class Restore(Quick, bpy.types.Operator):
         activity.note = ""
 
 
-CLASSES = (Generate, Pick, Explore, ShowRoom, Hide, NewMask, Cancel, Restore)
+CLASSES = (Generate, Pick, Explore, ShowRoom, SaveLayout, SelectChanged, Hide, NewMask, Cancel, Restore)

@@ -1,16 +1,14 @@
 """What can be done with a generated world."""
 
-import os
-from pathlib import Path
 from typing import Any
 
 import bpy
 from bpy.props import StringProperty
 
-from .. import settings
+from .. import files, settings
 from ..link import Problem
-from ..scene import lighting, place, world
-from .base import ONCE, Quick
+from ..scene import attached, lighting, world
+from .base import ONCE, Quick, SavesExr
 
 
 class _OnWorld(Quick):
@@ -52,42 +50,20 @@ class Reuse(_OnWorld, bpy.types.Operator):
             if name in settings.STORED:
                 setattr(context.scene.panfusion, name, value)
         context.scene.panfusion.new_seed = False
+        context.scene.panfusion.derived_outside = ""
 
 
-class SaveExr(_OnWorld, bpy.types.Operator):
+class SaveExr(SavesExr, _OnWorld, bpy.types.Operator):
     """Save this world's panorama as it was generated, without the adjustments"""
 
     bl_idname = "panfusion.save_exr"
     bl_label = "Save EXR"
-    bl_options = set()
 
-    filepath: StringProperty(subtype="FILE_PATH")
-    check_existing: bpy.props.BoolProperty(default=True, options={"HIDDEN"})
-    filter_glob: StringProperty(default="*.exr", options={"HIDDEN"})
-
-    def check(self, context: Any) -> bool:
-        """Adds the extension in the file browser, so that it warns of the file that would really be replaced."""
-        before, self.filepath = self.filepath, bpy.path.ensure_ext(self.filepath, ".exr")
-        return before != self.filepath
-
-    def invoke(self, context: Any, event: Any) -> set[str]:
-        self.filepath = bpy.path.clean_name(self.world or "panorama") + ".exr"
-        context.window_manager.fileselect_add(self)
-        return {"RUNNING_MODAL"}
+    def suggested_name(self) -> str:
+        return self.world or "panorama"
 
     def run(self, context: Any) -> None:
-        if not self.filepath.lower().endswith(".exr"):
-            raise Problem(f"'{self.filepath}' must end in .exr")
-        data = world.file_of(world.texture(self.chosen(context)).image)
-        path = Path(bpy.path.abspath(self.filepath)).expanduser().resolve()
-        partial = path.with_name(f".{os.getpid()}.partial")
-        try:
-            partial.write_bytes(data)
-            partial.replace(path)
-        except OSError as error:
-            if partial.exists():
-                partial.unlink()
-            raise Problem(f"{path} cannot be written: {error.strerror}") from error
+        files.write_exr(self.filepath, world.file_of(world.texture(self.chosen(context)).image))
 
 
 class MarkAsset(_OnWorld, bpy.types.Operator):
@@ -115,7 +91,8 @@ class Forget(_OnWorld, bpy.types.Operator):
         for scene in bpy.data.scenes:
             if scene.world == chosen:
                 lighting.restore(scene)
-        place.delete(chosen)
+        attached.delete(chosen, attached.PLACE)
+        attached.delete(chosen, attached.LAMPS)
         images = {node.image for node in chosen.node_tree.nodes if node.type == "TEX_ENVIRONMENT" and node.image}
         bpy.data.worlds.remove(chosen)
         bpy.data.batch_remove([image for image in images if not image.users])

@@ -1,7 +1,8 @@
 """Tells the walls, floor and ceiling around a viewpoint from the props.
 
 A coarse probe finds the levels of the floor and of the top of the room. A loose part then belongs to the room if it
-spans the two, lies along one of them, or is a piece of a wall whose pieces together span them.
+spans the two, lies along one of them, or is a piece of a wall whose pieces together span them. Under a roof,
+which may slope or step, so does whatever else closes the room off.
 """
 
 from dataclasses import dataclass
@@ -14,6 +15,22 @@ from .rays import directions, every_hit
 ROWS, COLUMNS = 64, 128  # of the probe
 STEEP = 24  # the rows at the top and at the bottom whose rays seldom leave through a window
 ENCLOSED = 0.35  # the share of the horizon that walls must fill; the two walls of a corner fill about half
+GAP = 0.8  # metres: with more than this behind it, a part does not stand against a wall
+TOUCH = 0.4  # metres: parts this near each other are one building
+
+
+@dataclass(frozen=True)
+class Shell:
+    """The walls, floor and ceiling. What lies beyond its limits is seen through an opening."""
+
+    faces: np.ndarray  # for each triangle, whether it is a part
+    reach: float = np.inf  # horizontally, from the eye
+    low: np.ndarray | float = -np.inf  # the corners of the building's footprint
+    high: np.ndarray | float = np.inf
+
+    def spans(self, points: np.ndarray) -> np.ndarray:
+        flat = points[..., :2]
+        return (np.hypot(flat[..., 0], flat[..., 1]) <= self.reach) & ((flat >= self.low) & (flat <= self.high)).all(-1)
 
 
 @dataclass(frozen=True)
@@ -23,10 +40,11 @@ class _Hits:
     points: np.ndarray  # from the eye
     normals: np.ndarray
     parts: np.ndarray
+    faces: np.ndarray
     rays: np.ndarray  # in rising order; a ray's hits are nearest first
 
     def __getitem__(self, which: np.ndarray) -> "_Hits":
-        return _Hits(self.points[which], self.normals[which], self.parts[which], self.rays[which])
+        return _Hits(self.points[which], self.normals[which], self.parts[which], self.faces[which], self.rays[which])
 
     def __len__(self) -> int:
         return len(self.rays)
@@ -64,7 +82,8 @@ def _probe(mesh: Mesh, ignored: np.ndarray) -> _Hits:
     a, b, c = mesh.vertices[mesh.triangles[faces]].swapaxes(0, 1)
     normals = np.cross(b - a, c - a)
     normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-30
-    return _Hits(directions(ROWS).reshape(-1, 3)[rays] * distances[entering, None], normals, mesh.parts[faces], rays)
+    points = directions(ROWS).reshape(-1, 3)[rays] * distances[entering, None]
+    return _Hits(points, normals, mesh.parts[faces], faces, rays)
 
 
 def _covers(steep: _Hits) -> bool:
@@ -106,8 +125,40 @@ def _built(walls: _Hits, surrounds: np.ndarray) -> _Hits:
     return walls[(widths[planes] > 3) | surrounds[walls.parts]]
 
 
-def find_room(mesh: Mesh) -> tuple[np.ndarray, float] | None:
-    """Which triangles make the room, and how far it reaches horizontally. None if no walls stand around the eye."""
+def _footprint(low: np.ndarray, high: np.ndarray, roof: np.ndarray, built: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The corners of the `roof` parts, together with the `built` parts that adjoin them, in plan."""
+    joined = roof
+    while True:
+        least, most = low[joined, :2].min(0) - TOUCH, high[joined, :2].max(0) + TOUCH
+        grown = joined | (built & ((low[:, :2] < most) & (high[:, :2] > least)).all(1))
+        if (grown == joined).all():
+            return least, most
+        joined = grown
+
+
+def _closing(solid: _Hits, is_room: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """The other parts that close the room off: eave and knee walls, galleries, partitions and shut doors."""
+    count = len(is_room)
+    behind = np.full((ROWS + 1) * COLUMNS, np.inf)  # how far the room is along each ray, after a row of nothing
+    known = solid[is_room[solid.parts]].first()
+    behind[known.rays + COLUMNS] = np.linalg.norm(known.points, axis=1)
+    others = solid[~is_room[solid.parts]]
+    distances = np.linalg.norm(others.points, axis=1)
+    gaps = behind[others.rays + COLUMNS] - distances
+
+    def mostly(is_so: np.ndarray) -> np.ndarray:
+        return np.bincount(others.parts, is_so, count) > np.bincount(others.parts, minlength=count) / 2
+
+    width, height = np.linalg.norm((high - low)[:, :2], axis=1), (high - low)[:, 2]
+    is_large = ((height > PROP_SIZE) & (width > 1)) | ((low[:, 2] > 0.3) & (width > PROP_SIZE))
+    # A part that alone keeps rays in is a wall if the room goes on straight above it. A sofa at a French window is not.
+    goes_on = np.isinf(gaps) & (np.abs(behind[others.rays] - distances) < 0.1 + 0.1 * distances)
+    is_joined = np.bincount(others.parts, goes_on, count) > 0
+    return (is_large & mostly(gaps > GAP)) | (is_joined & mostly(np.isinf(gaps)))
+
+
+def find_room(mesh: Mesh, is_clear: np.ndarray) -> Shell | None:
+    """None if no walls stand around the eye. Faces that are clear help to make a room, but close nothing off."""
     low, high = bounds(mesh)
     footprint, surrounds = (high - low)[:, :2], (low < 0.01) & (high > -0.01)
     hits = _probe(mesh, surrounds.all(1) & (footprint < PROP_SIZE).all(1))
@@ -125,6 +176,20 @@ def find_room(mesh: Mesh) -> tuple[np.ndarray, float] | None:
     is_wall = ((foot < 0.1) & (head > 0.92)) | _wall_pieces(hits.upright(), foot, head)
     is_room = (is_floor | is_ceiling | is_wall) & (np.bincount(hits.parts, minlength=len(foot)) > 0)
 
+    least, most = np.full(2, -np.inf), np.full(2, np.inf)
+    roof = is_room & (is_ceiling | (np.bincount(above.first().parts, minlength=len(foot)) > 0))
+    if is_roofed := _covers(above) and roof.any():
+        least, most = _footprint(low, high, roof, is_room & ~is_floor)
+        indoors = Shell(is_room, low=least, high=most).spans(hits.points)
+        # A blockout has no materials, so there a thin sheet between sill and lintel is taken for a pane.
+        is_pane = (footprint.min(1) < 0.03) & (foot > 0.1) & (head < 0.92)
+        is_open = is_clear[hits.faces] | (is_pane[hits.parts] & (mesh.materials[hits.faces] == 0))
+        solid = hits[indoors & (~is_open | (is_room[hits.parts] & ~is_clear[hits.faces]))]
+        while (more := _closing(solid, is_room, low, high)).any():
+            is_room |= more
+        hits = hits[indoors]
+        is_room &= np.bincount(hits.parts, minlength=len(foot)) > 0
+
     walls = hits[is_room[hits.parts]].first().upright()
     walls = walls[np.abs((walls.heights - floor) / (top - floor) - 0.5) < 0.42]
     if walls and not _covers(above):
@@ -133,4 +198,5 @@ def find_room(mesh: Mesh) -> tuple[np.ndarray, float] | None:
     np.minimum.at(nearest, walls.rays % COLUMNS, walls.spread)
     if np.isfinite(nearest).mean() < ENCLOSED:
         return None
-    return is_room[mesh.parts], 1.5 * nearest[np.isfinite(nearest)].max()
+    reach = (4 if is_roofed else 1.5) * nearest[np.isfinite(nearest)].max()  # indoors, a door may show a longer room
+    return Shell(is_room[mesh.parts], reach, least, most)

@@ -21,6 +21,27 @@ def directions(height: int) -> np.ndarray:
     return np.stack([np.sin(polar) * np.cos(azimuth), np.sin(polar) * np.sin(azimuth), np.cos(polar)], -1)
 
 
+def pixels(rays: np.ndarray, height: int) -> tuple[np.ndarray, np.ndarray]:
+    """The row and the column of an environment texture that each of (..., 3) directions falls in."""
+    x, y, z = np.moveaxis(rays, -1, 0)
+    rows = np.arctan2(np.hypot(x, y), z) / np.pi * height
+    columns = (1 - np.arctan2(y, x) / np.pi) * height
+    return rows.astype(int).clip(max=height - 1), columns.astype(int) % (2 * height)
+
+
+def evenly(count: int) -> np.ndarray:
+    """Evenly spread directions: (count, 3)."""
+    z = (2 * np.arange(count) + 1) / count - 1
+    turn = np.arange(count) * np.pi * (3 - 5**0.5)
+    return np.stack([np.sqrt(1 - z**2) * np.cos(turn), np.sqrt(1 - z**2) * np.sin(turn), z], -1)
+
+
+def turned(vector: np.ndarray, angle: float) -> np.ndarray:
+    """About Z, as a world's Rotation turns it."""
+    x, y, z = vector
+    return np.array([x * np.cos(angle) - y * np.sin(angle), x * np.sin(angle) + y * np.cos(angle), z])
+
+
 def _spans(low: np.ndarray, high: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Every whole number in each range, with the index of its range, a chunk at a time."""
     first = np.ceil(low - _SLACK).astype(int)

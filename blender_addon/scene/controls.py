@@ -1,17 +1,21 @@
 """The two node groups around a world's texture. Their inputs are the controls, so those are live and take keyframes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import bpy
+from bpy.types import ID, Light, NodeSocket, World
+from mathutils import Color
 
-from .nodes import Graph
+from ..light.meter import SATURATION
+from .nodes import Graph, drive
 
 MARK = "panfusion_group"
 NEUTRAL = 6500  # kelvin
 WARMTH = (4200, 0, -6000)  # a channel's log gain for each unit of 1 / kelvin: a fit to black bodies from 2500 K up
 LUMA = (0.2126, 0.7152, 0.0722)
+UNLIMITED = 1e9
 MAX_SEEN = 8  # what a blurred or projected picture shows of a light, which would otherwise be noise
 
 
@@ -47,6 +51,14 @@ GRADE = {
     "sun_reach": Input("Sun Reach", 1.0),  # the cosine of its cone
     "sun_floor": Input("Sun Floor", 0.0),
 }
+ROOM = {  # more inputs of the Grade group, which a world from before version 0.4 lacks
+    "gain": Input("Light Gain", (1, 1, 1)),
+    "view": Input("View Gain", 1.0),
+    "indoors": Input("Lights a Room", 0.0, 0, 1, "FACTOR"),
+    # Walls do not keep the world's light out in EEVEE, so there it is held between these.
+    "eevee_low": Input("EEVEE Least", (0, 0, 0)),
+    "eevee_high": Input("EEVEE Most", (UNLIMITED,) * 3),
+}
 
 
 def _grounded(g: Graph, ray: Any, given: dict[str, Any]) -> Any:
@@ -76,8 +88,23 @@ def _aim(g: Graph, given: dict[str, Any]) -> dict[str, Any]:
     return {"Vector": g.vector("NORMALIZE", turned), "Soft": g.math("GREATER_THAN", blur, 0.01)}
 
 
+def _is_seen(g: Graph, through_glass: NodeSocket) -> NodeSocket:
+    """Whether the camera is looking at the world, rather than something being lit by it."""
+    has_bounced = g.any_of(g.light_path("Is Diffuse Ray"), g.light_path("Diffuse Depth"))
+    refracted = g.math("MULTIPLY", g.light_path("Is Transmission Ray"), g.math("SUBTRACT", 1, has_bounced))
+    return g.any_of(g.is_camera_ray(), g.math("MULTIPLY", refracted, through_glass))
+
+
+def _neutral(g: Graph, colour: NodeSocket) -> NodeSocket:
+    """As bright, but paler, and grey where it was green. Else a sky would turn a room blue, and a lawn green."""
+    red, green, blue = g.node("SeparateXYZ", colour).outputs
+    greenness = g.math("DIVIDE", green, g.math("MAXIMUM", g.math("MAXIMUM", red, blue), 1e-9))
+    kept = g("MapRange", greenness, 0.95, 1.05, SATURATION, 0)
+    return g.mix(kept, g.vector("DOT_PRODUCT", colour, LUMA), colour)
+
+
 def _grade(g: Graph, given: dict[str, Any]) -> dict[str, Any]:
-    seen, colour = g.is_camera_ray(), given["colour"]
+    seen, colour = _is_seen(g, given["indoors"]), given["colour"]
     in_sun = g.math("GREATER_THAN", g.vector("DOT_PRODUCT", given["looking"], given["sun"]), given["sun_reach"])
     taken = g.math("MULTIPLY", g.math("MULTIPLY", in_sun, given["sun_out"]), g.math("SUBTRACT", 1, seen))
     colour = g.mix(taken, colour, g.vector("MINIMUM", colour, given["sun_floor"]))
@@ -86,24 +113,36 @@ def _grade(g: Graph, given: dict[str, Any]) -> dict[str, Any]:
     tint = g("CombineXYZ", *(g.math("EXPONENT", g.math("MULTIPLY", shift, warmth)) for warmth in WARMTH))
     gain = g.math("DIVIDE", g.math("POWER", 2, given["exposure"]), g.vector("DOT_PRODUCT", tint, LUMA))
     gain = g.math("MULTIPLY", gain, g("Mix", seen, 1, given["background"], data_type="FLOAT"))
-    return {"Colour": g.vector("SCALE", g.vector("MULTIPLY", colour, tint), gain)}
+    is_sun = g.math("SUBTRACT", in_sun, taken)
+    paled = g.math("MULTIPLY", given["indoors"], g.math("SUBTRACT", 1, is_sun))
+    light = g.vector("MULTIPLY", g.mix(paled, colour, _neutral(g, colour)), given["gain"])
+    limited = g.vector("MINIMUM", g.vector("MAXIMUM", light, given["eevee_low"]), given["eevee_high"])
+    view, grade = g.vector("SCALE", colour, given["view"]), g.vector("SCALE", tint, gain)
+    return {
+        "Colour": g.vector("MULTIPLY", g.mix(seen, light, view), grade),
+        "For EEVEE": g.vector("MULTIPLY", g.mix(g.is_camera_ray(), limited, view), grade),
+    }
 
 
-def tint_expression(channel: int) -> str:
+def _tint_expression(channel: int) -> str:
     """What `_grade` multiplies a channel by at temperature t, for a driver."""
     gains = [f"exp({warmth}*(1/t-1/{NEUTRAL}))" for warmth in WARMTH]
     return f"{gains[channel]}/({'+'.join(f'{luma}*{gain}' for luma, gain in zip(LUMA, gains, strict=True))})"
 
 
 _Build = Callable[[Graph, dict[str, Any]], dict[str, Any]]
-_GROUPS: dict[str, tuple[dict[str, Input], _Build]] = {"Aim": (AIM, _aim), "Grade": (GRADE, _grade)}
+_GROUPS: dict[str, tuple[dict[str, Input], _Build]] = {"Aim": (AIM, _aim), "Grade": (GRADE | ROOM, _grade)}
 
 
 def group(kind: str) -> Any:
     """The file's own copy of a group, made at the first need."""
-    if tree := next((one for one in bpy.data.node_groups if one.get(MARK) == kind and not one.library), None):
-        return tree
-    tree, (inputs, build) = bpy.data.node_groups.new(f"PanFusion {kind}", "ShaderNodeTree"), _GROUPS[kind]
+    inputs, build = _GROUPS[kind]
+    for tree in bpy.data.node_groups:
+        is_ours = tree.get(MARK) == kind and not tree.library
+        # An older release's group has fewer inputs. Its worlds keep it, and so render as they did.
+        if is_ours and sum(getattr(one, "in_out", "") == "INPUT" for one in tree.interface.items_tree) >= len(inputs):
+            return tree
+    tree = bpy.data.node_groups.new(f"PanFusion {kind}", "ShaderNodeTree")
     tree[MARK] = kind
     for one in inputs.values():
         shape = "NodeSocketVector" if isinstance(one.default, tuple) else "NodeSocketFloat"
@@ -133,9 +172,16 @@ def sockets(owner: Any) -> dict[str, Any]:
     for node in owner.node_tree.nodes if owner and owner.node_tree else ():
         if node.type == "GROUP" and node.node_tree and (kind := node.node_tree.get(MARK)) in _GROUPS:
             found.update(zip(_GROUPS[kind][0], node.inputs, strict=False))
-    return found if len(found) == len(AIM | GRADE) else {}
+    return found if found.keys() >= (AIM | GRADE).keys() else {}
 
 
 def source(world: Any, name: str) -> tuple[Any, str]:
     """A world's control, as a driver's variable."""
     return world, "node_tree." + sockets(world)[name].path_from_id("default_value")
+
+
+def follow(light: Light, world: World, colour: Iterable[float], energy: str, **variables: tuple[ID, str]) -> None:
+    """Have a lamp follow a world's Exposure and Temperature. `colour` is linear Rec.709, and `energy` an expression."""
+    drive(light, "energy", -1, f"{energy}*pow(2,e)", e=source(world, "exposure"), **variables)
+    for channel, value in enumerate(Color(colour).from_rec709_linear_to_scene_linear()):
+        drive(light, "color", channel, f"{value:.4f}*{_tint_expression(channel)}", t=source(world, "temperature"))

@@ -4,11 +4,13 @@ import math
 from typing import Any
 
 import bpy
-from mathutils import Color, Vector
+import numpy as np
+from bpy.types import Object, Scene
+from mathutils import Vector
 
 from ..link import Problem
-from ..room.geometry import HELPER
-from . import controls, world
+from ..room.snapshot import HELPER
+from . import controls, glass, world
 from .nodes import Graph, drive, empty_tree
 
 
@@ -29,9 +31,24 @@ def _remove(scene: Any, role: str) -> None:
     if (thing := getattr(scene.panfusion, role)) is not None:
         setattr(scene.panfusion, role, None)
         if set(thing.users_scene) <= {scene}:
-            bpy.data.batch_remove([thing, *([thing.data] if thing.data.users == 1 else [])])
+            blockers = thing.light_linking.blocker_collection
+            own = [thing.data, blockers] if blockers and HELPER in blockers else [thing.data]
+            bpy.data.batch_remove([thing, *(one for one in own if one.users == 1)])
         elif scene.collection in thing.users_collection:  # a linked copy of the scene has it too
             scene.collection.objects.unlink(thing)
+
+
+def _pass_linked_glass(scene: Scene, lamp: Object) -> None:
+    """A linked material cannot be changed. So the lamp is told to ignore the objects that are all of such glass."""
+    linked = {material for material in glass.of(scene.world) if material.library}
+    panes = [one for one in bpy.data.objects if one.material_slots] if linked else []
+    if panes := [one for one in panes if all(slot.material in linked for slot in one.material_slots)]:
+        blockers = lamp.light_linking.blocker_collection = bpy.data.collections.new("PanFusion Glass")
+        blockers[HELPER] = 1.0
+        for pane in panes:
+            blockers.objects.link(pane)
+        for member in blockers.collection_objects:
+            member.light_linking.link_state = "EXCLUDE"
 
 
 def set_sun(scene: Any, enable: bool) -> None:
@@ -53,10 +70,10 @@ def set_sun(scene: Any, enable: bool) -> None:
     drive(
         lamp, "rotation_euler", 2, f"r+{math.atan2(y, x) + math.pi / 2:.6f}", r=controls.source(scene.world, "rotation")
     )
-    drive(data, "energy", -1, f"{light['strength']:.6f}*pow(2,e)", e=controls.source(scene.world, "exposure"))
-    for channel, value in enumerate(Color(light["colour"]).from_rec709_linear_to_scene_linear()):
-        expression = f"{value:.4f}*{controls.tint_expression(channel)}"
-        drive(data, "color", channel, expression, t=controls.source(scene.world, "temperature"))
+    gain = controls.sockets(scene.world).get("gain")
+    power = np.multiply(light["colour"], light["strength"]) * (gain.default_value if gain else 1)
+    controls.follow(data, scene.world, power / power.max(), f"{power.max():.6f}")
+    _pass_linked_glass(scene, lamp)
     # If the lamp is hidden from renders or deleted, the world gets its sun back.
     drive(taken, "default_value", -1, "there*(1-hidden)", there=(lamp, f'["{HELPER}"]'), hidden=(lamp, "hide_render"))
 

@@ -1,15 +1,29 @@
 """Changes the scene's world together with all that goes with it."""
 
-from typing import Any
+from dataclasses import dataclass
 
-from . import controls, helpers, place, stand_in, walls, world
+from bpy.types import Object, Scene, World
+
+from ..room.snapshot import HELPER
+from . import attached, controls, glass, helpers, stand_in, walls, world
 
 CARRIED = ("exposure", "temperature", "background", "blur")
 
 
-def _clear(scene: Any) -> tuple[bool, bool, bool]:
-    """Take away the sun lamp, the ground and the projection, and say which there were."""
-    had = bool(helpers.find(scene, "sun_lamp")), bool(helpers.find(scene, "shadow_catcher")), walls.is_projected(scene)
+@dataclass(frozen=True)
+class _Switches:
+    sun: bool
+    ground: bool
+    projected: bool
+
+
+def _clear(scene: Scene) -> _Switches:
+    """Take away the sun lamp, the ground and the projection, and say which the artist had on."""
+    had = _Switches(
+        sun=bool(helpers.find(scene, "sun_lamp")) and not world.lights_room(scene.world),
+        ground=bool(helpers.find(scene, "shadow_catcher")),
+        projected=walls.is_projected(scene),
+    )
     if scene.panfusion.sun_lamp is not None:
         helpers.set_sun(scene, False)
     if scene.panfusion.shadow_catcher is not None:
@@ -18,33 +32,51 @@ def _clear(scene: Any) -> tuple[bool, bool, bool]:
     return had
 
 
-def carry_over(old: Any, new: Any, *more: str) -> None:
+def _show_belongings(scene: Scene) -> None:
+    attached.show(scene, attached.PLACE)
+    attached.show(scene, attached.LAMPS, world.lights_room(scene.world))  # a painted room's come with the projection
+    glass.update()
+
+
+def carry_over(old: World | None, new: World, *more: str) -> None:
     """A new world starts with the look that the last was given."""
     before, after = controls.sockets(old), controls.sockets(new)
     for name in (*CARRIED, *more) if before else ():
         after[name].default_value = before[name].default_value
 
 
-def switch(scene: Any, new: Any, stand_ins: frozenset[int] | None) -> None:
+def switch(scene: Scene, new: World, stand_ins: frozenset[int] | None) -> None:
     """Light the scene with a generated world. With None, the stand-ins stay as they are."""
-    sun, ground, projected = _clear(scene)
+    had, record = _clear(scene), new[world.RECORD]
     world.show(scene, new)
-    place.show(scene)
+    _show_belongings(scene)
     if stand_ins is None:
         stand_ins = frozenset(entry.object.session_uid for entry in scene.panfusion.stand_ins if entry.object)
-    is_place = place.of(new) is not None  # it has a ground and walls of its own
+    is_place = attached.of(new, attached.PLACE) is not None  # it has a ground and walls of its own
     stand_in.let_light_through(scene, stand_ins, unseen=is_place)
-    if not new.library:
-        if sun and world.light(new):
-            helpers.set_sun(scene, True)
-        if ground and not is_place:
+    if new.library:
+        return
+    if record.get("sun", had.sun) and world.light(new):
+        helpers.set_sun(scene, True)
+    if not is_place and not world.lights_room(new):
+        if had.ground:
             helpers.set_ground(scene, True)
-        if projected and not is_place and scene.panfusion.stand_ins:
+        if record.get(walls.WANTED, had.projected) and walls.can_project(scene):
             walls.project(scene, True)
 
 
-def restore(scene: Any) -> None:
+def restore(scene: Scene) -> None:
     _clear(scene)
     world.restore(scene)
-    place.show(scene)
+    _show_belongings(scene)
     stand_in.restore(scene)
+
+
+def changed_objects(scene: Scene) -> list[Object]:
+    """Those that the add-on has added to the scene, or changed for its world."""
+    panes, stand_ins = glass.of(scene.world), {entry.object for entry in scene.panfusion.stand_ins}
+    return [
+        thing
+        for thing in scene.objects
+        if HELPER in thing or thing in stand_ins or any(slot.material in panes for slot in thing.material_slots)
+    ]

@@ -1,5 +1,6 @@
 """Builds shader nodes and drivers. Sockets are found by their place, since their names get translated."""
 
+from functools import partial, reduce
 from typing import Any
 
 import bpy
@@ -46,6 +47,14 @@ class Graph:
 
     def is_camera_ray(self) -> Any:
         return self("LightPath")
+
+    def light_path(self, identifier: str) -> bpy.types.NodeSocket:
+        """Blender 5 put new outputs among the old, so these are found by identifier, which is not translated."""
+        return next(socket for socket in self.node("LightPath").outputs if socket.identifier == identifier)
+
+    def any_of(self, *values: bpy.types.NodeSocket) -> bpy.types.NodeSocket:
+        """1 if any of them is above 0."""
+        return self.math("GREATER_THAN", reduce(partial(self.math, "ADD"), values), 0)
 
 
 def drive(owner: Any, path: str, index: int, expression: str, **variables: tuple[Any, str]) -> None:

@@ -7,16 +7,13 @@ from typing import Any
 import bpy
 
 from ..link import Problem
-from ..room.geometry import HELPER
-from . import controls, world
+from . import attached, controls
 from .nodes import Graph, drive, empty_tree
-
-KEY = "place"  # in a world's record
 
 
 def of(source: Any) -> Any:
     """A world's collection, or None if it is not explorable."""
-    return source[world.RECORD].get(KEY) if world.is_generated(source) else None
+    return attached.of(source, attached.PLACE)
 
 
 def check_importer() -> None:
@@ -53,43 +50,10 @@ def _material(source: Any, image: Any, *, is_light: bool) -> Any:
 
 def attach(source: Any, meshes: list[Any], image: Any, metres: float) -> None:
     """Give a world its meshes. They stand around the point that its panorama was taken from."""
-    collection = source[world.RECORD][KEY] = bpy.data.collections.new("PanFusion Place")
-    (_, foot), height = controls.source(source, "foot"), controls.source(source, "height")
     for mesh in meshes:
         mesh.materials.clear()
         mesh.materials.append(material := _material(source, image, is_light=mesh.name.startswith("lights")))
-        collection.objects.link(thing := bpy.data.objects.new(material.name, mesh))
-        thing[HELPER], thing.scale, thing.lightgroup = 1.0, (1 / metres,) * 3, source.lightgroup
+        thing = attached.add(source, attached.PLACE, material.name, mesh)
+        thing.scale = (1 / metres,) * 3
         thing.hide_select = True  # or it would take every click that misses another object
-        drive(thing, "rotation_euler", 2, "r", r=controls.source(source, "rotation"))
-        for axis in range(3):
-            drive(thing, "location", axis, "x" + "+h" * (axis == 2), x=(source, f"{foot}[{axis}]"), h=height)
-
-
-def show(scene: Any) -> None:
-    """Have the place of the scene's world in the scene, and no other."""
-    wanted, places = of(scene.world), set(map(of, bpy.data.worlds))
-    for parent in (scene.collection, *scene.collection.children_recursive):
-        for child in list(parent.children):
-            if child in places and child != wanted and not parent.library:
-                parent.children.unlink(child)
-    if wanted is not None and wanted not in scene.collection.children_recursive:
-        scene.collection.children.link(wanted)
-
-
-def delete(source: Any) -> None:
-    """Unless a copy of the world has the same place."""
-    if (collection := of(source)) is None or sum(of(one) == collection for one in bpy.data.worlds) > 1:
-        return
-    things = [thing for thing in collection.objects if HELPER in thing and len(thing.users_collection) == 1]
-    meshes = {thing.data for thing in things}
-    materials = {material for mesh in meshes for material in mesh.materials if material and material.node_tree}
-    images = {node.image for one in materials for node in one.node_tree.nodes if getattr(node, "image", None)}
-    del source[world.RECORD][KEY]
-    bpy.data.batch_remove(things)
-    if collection.all_objects or collection.children:  # the artist's own are in it
-        bpy.context.scene.collection.children.link(collection)
-    else:
-        bpy.data.collections.remove(collection)
-    for blocks in (meshes, materials, images):
-        bpy.data.batch_remove([one for one in blocks if not one.users])
+        attached.follow_panorama(thing, source)

@@ -7,8 +7,9 @@ from typing import Any
 
 import bpy
 
+from ..room.snapshot import OWN_VISIBILITY
+
 _RAYS = ("visible_diffuse", "visible_glossy", "visible_transmission", "visible_volume_scatter", "visible_shadow")
-_WAS = "panfusion_visibility"
 
 
 def let_light_through(scene: Any, session_uids: frozenset[int], *, unseen: bool = False) -> None:
@@ -18,7 +19,7 @@ def let_light_through(scene: Any, session_uids: frozenset[int], *, unseen: bool 
     for thing in bpy.data.objects:
         if thing.session_uid in session_uids:
             # Another scene may share the object, and have changed it already.
-            thing[_WAS] = {ray: getattr(thing, ray) for ray in rays} | dict(thing.get(_WAS, {}))
+            thing[OWN_VISIBILITY] = {ray: getattr(thing, ray) for ray in rays} | dict(thing.get(OWN_VISIBILITY, {}))
             for ray in rays:
                 setattr(thing, ray, False)
             scene.panfusion.stand_ins.add().object = thing
@@ -30,7 +31,7 @@ def restore(scene: Any) -> None:
     scene.panfusion.stand_ins.clear()
     still_needed = {entry.object for other in bpy.data.scenes for entry in other.panfusion.stand_ins}
     for thing in things - still_needed:
-        if _WAS in thing:
-            for ray in {*_RAYS, "visible_camera"} & set(thing[_WAS]):
-                setattr(thing, ray, bool(thing[_WAS][ray]))
-            del thing[_WAS]
+        if OWN_VISIBILITY in thing:
+            for ray in {*_RAYS, "visible_camera"} & set(thing[OWN_VISIBILITY]):
+                setattr(thing, ray, bool(thing[OWN_VISIBILITY][ray]))
+            del thing[OWN_VISIBILITY]

@@ -1,52 +1,97 @@
-"""Projects the panorama onto the room's walls, from where it was taken. A modifier does it, so nothing is lost."""
+"""Projects the panorama onto the room's walls, from where it was taken. A modifier does it, so nothing is lost.
 
-from typing import Any
+If the world has lamps for the panorama's light sources, those and the glowing walls light the room in the world's
+place. The light then changes as an object moves about.
+"""
 
 import bpy
+from bpy.types import Material, NodesModifier, NodeTree, Object, Scene, World
 
 from ..link import Problem
-from . import controls, world
+from ..room.geometry import OWN_SLOT
+from ..room.materials import PROJECTION
+from . import attached, controls, world
 from .nodes import Graph, drive, empty_tree
 
-MARK = "panfusion_walls"
+WANTED, FLOOR = "projected", "floor"  # in a world's record. The floor is the radiance above which its lamps take over
+CONTACT = 0.8  # times the viewpoint's height: how far an object darkens the surfaces near it
 
 
-def _modifiers(thing: Any) -> list[Any]:
-    return [one for one in thing.modifiers if one.type == "NODES" and one.node_group and MARK in one.node_group]
+def _modifiers(thing: Object) -> list[NodesModifier]:
+    return [one for one in thing.modifiers if one.type == "NODES" and one.node_group and PROJECTION in one.node_group]
 
 
-def _walls(scene: Any) -> list[Any]:
-    return [entry.object for entry in scene.panfusion.stand_ins if entry.object]
+def _walls(scene: Scene) -> list[Object]:
+    lamps = attached.of(scene.world, attached.LAMPS)
+    covers = [thing for thing in lamps.objects if thing.type == "MESH"] if lamps else []
+    return [entry.object for entry in scene.panfusion.stand_ins if entry.object] + covers
 
 
-def is_projected(scene: Any) -> bool:
+def can_project(scene: Scene) -> bool:
+    return bool(_walls(scene))
+
+
+def is_projected(scene: Scene) -> bool:
     return any(map(_modifiers, _walls(scene)))
 
 
-def _material(source: Any) -> Any:
+def _floor(source: World | None) -> float | None:
+    return source[world.RECORD].get(FLOOR) if source and world.is_generated(source) and not source.library else None
+
+
+def _material(source: World) -> Material:
     material = bpy.data.materials.new("PanFusion Walls")
-    material[MARK] = True
-    material.cycles.emission_sampling = "NONE"  # the world does the lighting, through the walls
+    material[PROJECTION] = True
+    material.cycles.emission_sampling = "NONE"  # what is bright enough to need it is left to the lamps or the world
     g = Graph(empty_tree(material))
     eye = g.node("CombineXYZ")
-    aim, _, grade = controls.sample(
-        g, g.vector("SUBTRACT", g("NewGeometry"), eye.outputs[0]), world.texture(source).image
-    )
-    # The world's lights reach a reflection by themselves, so the walls' copy of them is dimmed.
-    g.tree.links.new(g.math("SUBTRACT", 1, g.is_camera_ray()), grade.inputs[2])
-    g.node("OutputMaterial", g("Emission", grade.outputs[0]))
+    looking = g.vector("SUBTRACT", g("NewGeometry"), eye.outputs[0])
+    aim, texture, grade = controls.sample(g, looking, world.texture(source).image)
+    seen = g.is_camera_ray()
+    g.tree.links.new(g.math("SUBTRACT", 1, seen), grade.inputs[2])  # a reflection gets its lights from elsewhere
+    if (floor := _floor(source)) is not None:
+        dimmed = g.vector("MINIMUM", texture.outputs[0], (floor,) * 3)
+        g.tree.links.new(g.mix(g.light_path("Is Diffuse Ray"), texture.outputs[0], dimmed), grade.inputs[0])
+    # A glowing surface takes no shadows, so without this an object would seem to float.
+    contact = CONTACT * controls.sockets(source)["height"].default_value
+    unoccluded = g.node("AmbientOcclusion", None, contact, samples=4).outputs[1]
+    shade = g("Mix", seen, 1, g.math("POWER", unoccluded, 1.5), data_type="FLOAT")
+    g.node("OutputMaterial", g("Emission", grade.outputs[0], shade))
     for name in ("rotation", "exposure", "temperature", "background"):
         drive(controls.sockets(material)[name], "default_value", -1, "x", x=controls.source(source, name))
     (_, foot), height = controls.source(source, "foot"), controls.source(source, "height")
-    for axis, socket in enumerate(eye.inputs):
-        drive(socket, "default_value", -1, "x" + "+h" * (axis == 2), x=(source, f"{foot}[{axis}]"), h=height)
+    for axis, expression in enumerate(("x", "x", "x+h")):
+        drive(eye.inputs[axis], "default_value", -1, expression, x=(source, f"{foot}[{axis}]"), h=height)
     aim.label = "Follows the world"
     return material
 
 
-def project(scene: Any, enable: bool) -> None:
-    if enable and not _walls(scene):
-        raise Problem("There are no walls to project onto. Generate in a room, with Let Light Through on")
+def _group(source: World) -> NodeTree:
+    group = bpy.data.node_groups.new("PanFusion Walls", "GeometryNodeTree")
+    group[PROJECTION] = material = _material(source)
+    for way in ("INPUT", "OUTPUT"):
+        group.interface.new_socket("Geometry", in_out=way, socket_type="NodeSocketGeometry")
+    g = Graph(group)
+    own = g("GeometryNodeInputMaterialIndex")
+    kept = g(
+        "GeometryNodeStoreNamedAttribute", g("NodeGroupInput"), None, OWN_SLOT, own, data_type="INT", domain="FACE"
+    )
+    g.node("NodeGroupOutput", g("GeometryNodeSetMaterial", kept, None, material))
+    return group
+
+
+def _light_from_walls(scene: Scene, enable: bool) -> None:
+    if (floor := _floor(scene.world)) is None:
+        return
+    # The walls cast no shadows, so Cycles must not aim at the world: it would be counted beside them.
+    scene.world.cycles.sampling_method = "NONE" if enable else "AUTOMATIC"
+    if brightest := controls.sockets(scene.world).get("eevee_high"):
+        brightest.default_value = (floor if enable else controls.UNLIMITED,) * 3
+
+
+def project(scene: Scene, enable: bool) -> None:
+    if enable and not can_project(scene):
+        raise Problem("There are no walls to project onto. Generate in a painted room, with Let Light Through on")
     if enable:
         world.with_controls(scene.world)
     groups = set()
@@ -54,18 +99,17 @@ def project(scene: Any, enable: bool) -> None:
         for modifier in _modifiers(thing):
             groups.add(modifier.node_group)
             thing.modifiers.remove(modifier)
-            thing.visible_glossy = thing.visible_transmission = False
+            thing.visible_diffuse = thing.visible_glossy = thing.visible_transmission = False
     for group in groups:
         if not group.users:
-            bpy.data.batch_remove([group, *filter(None, [group[MARK]])])
+            bpy.data.batch_remove([group, *filter(None, [group[PROJECTION]])])
+    _light_from_walls(scene, enable)
+    if not world.lights_room(scene.world):
+        attached.show(scene, attached.LAMPS, enable)
     if enable:
-        group = bpy.data.node_groups.new("PanFusion Walls", "GeometryNodeTree")
-        group[MARK] = material = _material(scene.world)
-        for way in ("INPUT", "OUTPUT"):
-            group.interface.new_socket("Geometry", in_out=way, socket_type="NodeSocketGeometry")
-        g = Graph(group)
-        g.node("NodeGroupOutput", g("GeometryNodeSetMaterial", g("NodeGroupInput"), None, material))
+        group = _group(scene.world)
         for thing in _walls(scene):
             if not thing.library and (modifier := thing.type != "EMPTY" and thing.modifiers.new(group.name, "NODES")):
                 modifier.node_group = group
                 thing.visible_glossy = thing.visible_transmission = True
+                thing.visible_diffuse = _floor(scene.world) is not None

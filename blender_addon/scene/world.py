@@ -48,7 +48,7 @@ def create(exr: bytes, digest: str, header: dict[str, str], settings: dict[str, 
     g.node("OutputWorld", g("Background", grade.outputs[0]))
     world.use_fake_user = True
     world[RECORD] = {
-        "format": 2,
+        "format": 3,
         "made": time.time(),
         "prompt": settings.get("prompt", ""),
         "seed": settings.get("seed", 0),
@@ -64,6 +64,18 @@ def create(exr: bytes, digest: str, header: dict[str, str], settings: dict[str, 
 
 def is_generated(world: Any) -> bool:
     return world is not None and RECORD in world
+
+
+def lights_room(world: bpy.types.World | None) -> bool:
+    """Whether it is the outside of a room or a building whose walls are solid."""
+    return world is not None and is_generated(world) and world[RECORD].get("use") in ("LIGHT", "EXTERIOR")
+
+
+def add_eevee_output(world: bpy.types.World) -> None:
+    """To a world that `create` has just made."""
+    g = Graph(world.node_tree)
+    grade = controls.sockets(world)["gain"].node
+    g.node("OutputWorld", g("Background", grade.outputs[1]), target="EEVEE")
 
 
 def light(world: Any) -> dict[str, Any] | None:

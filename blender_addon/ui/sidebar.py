@@ -32,6 +32,23 @@ def _pictures(layout: Any, context: Any) -> None:
         layout.operator("panfusion.hide", icon="X", emboss=False)
 
 
+def _outcome(layout: Any, context: Any) -> None:
+    """What the scene's world did with the room, and the other choice."""
+    record = context.scene.world[world.RECORD] if world.is_generated(context.scene.world) else {}
+    if activity.note != record.get("summary"):
+        widgets.note(layout, context)
+    if "summary" not in record or activity.steps is not None:
+        return
+    box = layout.box()
+    widgets.paragraph(box, context, record["summary"], margin=6)
+    if record["use"] != "NO_ROOM":
+        row = box.row(align=True)
+        is_painted = record["use"] == "PAINT"
+        other = row.operator("panfusion.generate", text="Light It Instead" if is_painted else "Paint It Instead")
+        other.room_use = "LIGHT" if is_painted else "PAINT"
+        row.operator("panfusion.select_changed", text="", icon="RESTRICT_SELECT_OFF")
+
+
 class GeneratePanel(_Sidebar, bpy.types.Panel):
     bl_idname = "PANFUSION_PT_generate"
     bl_label = "Generate Environment"
@@ -46,6 +63,12 @@ class GeneratePanel(_Sidebar, bpy.types.Panel):
             row.operator("panfusion.show_room", text="", icon="HIDE_OFF")
         if options.room == "COLLECTION":
             column.prop(options, "collection")
+        if options.room != "NONE":
+            column.prop(options, "room_use")
+            if options.room_use == "LIGHT" or (options.room_use == "AUTO" and world.lights_room(context.scene.world)):
+                outside = layout.column(align=True)
+                outside.label(text="Outside" if options.own_outside() else "Outside, from the prompt")
+                outside.prop(options, "outside", text="", placeholder="A garden on a sunny day")
 
         row = layout.row()
         row.scale_y = 1.5
@@ -56,7 +79,7 @@ class GeneratePanel(_Sidebar, bpy.types.Panel):
         else:
             text = {"NEW": "Generate", "VARY": "Vary", "REPAINT": "Repaint", "PHOTO": "Grow from Photo"}[options.mode]
             row.operator("panfusion.generate", text=text, icon="WORLD")
-        widgets.note(layout, context)
+        _outcome(layout, context)
         if activity.needs_download:
             layout.operator("panfusion.generate", text="Download and Generate", icon="IMPORT").download = True
             layout.operator("panfusion.generate", text="Use the Small Starter Model").model = "starter"
@@ -99,7 +122,10 @@ class RoomPanel(_Subpanel, bpy.types.Panel):
         if options.viewpoint == "OBJECT":
             column.prop(options, "viewpoint_object")
         column.prop(options, "layout_strength", text="Strength")
-        column.prop(options, "let_light_through")
+        row = column.row()
+        row.active = options.room_use != "LIGHT"
+        row.prop(options, "let_light_through")
+        column.operator("panfusion.save_layout", icon="FILE_TICK")
 
 
 class EditPanel(_Subpanel, bpy.types.Panel):
@@ -145,17 +171,22 @@ class AdjustPanel(_Sidebar, bpy.types.Panel):
             layout.operator("panfusion.adjust", icon="ADD")
             return
 
+        labels = {name: one.label for name, one in (controls.AIM | controls.GRADE).items()}
+        if is_lit := world.lights_room(scene.world):
+            labels["background"] = "View Outside"
+
         def sliders(*names: str) -> None:
             column = widgets.split_column(layout, animated=True)
             for name in names:
-                column.prop(sockets[name], "default_value", text=(controls.AIM | controls.GRADE)[name].label)
+                column.prop(sockets[name], "default_value", text=labels[name])
 
         sliders("rotation", "exposure", "temperature", "background", "blur")
         has_light = world.light(scene.world) is not None
         _toggle(layout, "sun_lamp", bool(helpers.find(scene, "sun_lamp")), "LIGHT_SUN", possible=has_light)
         if place.of(scene.world) is not None:
             return
-        _toggle(layout, "project", walls.is_projected(scene), "HOME", possible=bool(scene.panfusion.stand_ins))
+        if not is_lit:
+            _toggle(layout, "project", walls.is_projected(scene), "HOME", possible=walls.can_project(scene))
         _toggle(layout, "ground", grounded := sockets["ground"].default_value > 0, "VIEW_PERSPECTIVE")
         if grounded:
             sliders("height", "radius")
@@ -167,7 +198,8 @@ class ExplorePanel(_Sidebar, bpy.types.Panel):
 
     @classmethod
     def poll(cls, context: Any) -> bool:
-        return world.is_generated(context.scene.world) and place.of(context.scene.world) is None
+        source = context.scene.world
+        return world.is_generated(source) and not world.lights_room(source) and place.of(source) is None
 
     def draw(self, context: Any) -> None:
         self.layout.operator("panfusion.explore", icon="VIEW_CAMERA")

@@ -94,6 +94,10 @@ COLORS = _split({
     "brown": "brown, wooden, wood, oak, timber, wood-panelled, dark brown, log, chocolate, walnut, mahogany, coffee, "
         "chestnut",
 })  # fmt: skip
+# The starter's text encoder gives these in its first channels, in this order: FACT_SCALE if a text states one, else 0.
+FACTS = [*PLACES, *TIMES, *WEATHERS, *COLORS]
+FACT_SCALE = 3
+
 WALL_PHRASES = (
     "with {} walls, with {} walls, {}+, {}+, painted {}, {} walls, with walls in {}, {}-walled+, with {} wallpaper, "
     "where the walls are {}, with the walls painted {}, with {} paint on the walls"

@@ -24,7 +24,6 @@ from .loop import Budget, fit
 
 TEACHER = "sentence-transformers/all-MiniLM-L6-v2"
 WIDTH, LENGTH = 48, 77
-FACTS = [*wording.PLACES, *wording.TIMES, *wording.WEATHERS, *wording.COLORS]
 _SPECIAL = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
 
 
@@ -111,8 +110,8 @@ def train_text_encoder(vocabulary: int, budget: Budget, checkpoint: Path, device
         ids = tokenizer(list(texts), padding="max_length", truncation=True, return_tensors="pt").input_ids.to(device)
         # The encoder is causal: only the padding has read everything, so a flag marks it for the UNet to attend to.
         read = (ids == 0).float()[..., None]
-        stated = torch.tensor([[float(fact in said) for fact in FACTS] for said in facts], device=device)
-        target = torch.cat([stated[:, None].expand(-1, LENGTH, -1), read], -1) * 3
+        stated = torch.tensor([[float(fact in said) for fact in wording.FACTS] for said in facts], device=device)
+        target = torch.cat([stated[:, None].expand(-1, LENGTH, -1), read], -1) * wording.FACT_SCALE
         error = encoder(ids)[0].float() - F.pad(target, (0, WIDTH - target.shape[-1]))
         return (error.square() * (0.3 + read)).mean()
 

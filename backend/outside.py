@@ -1,0 +1,46 @@
+"""The part of a job that is particular to painting the outside of a room."""
+
+import json
+from dataclasses import asdict
+
+import numpy as np
+
+from panfusion import outside
+from panfusion.hdr import sun
+from panfusion.resize import Kernel, resample, shrunk
+
+from .request import Request
+
+SKY_WIDTH = 16
+
+
+class Outdoors:
+    """Its steps are called in the order in which they stand."""
+
+    def __init__(self, request: Request) -> None:
+        self.outside = outside.derive(request.prompt, request.outside or "")
+        self._sun = sun.sun_for(self.outside.time, self.outside.weather)
+        self._offered = request.sun_places
+        self._may_turn = request.image is None and request.photo is None
+        self._place: sun.Place = (0, 0)
+        self._sky = np.zeros(0)
+
+    def aim(self, linear: np.ndarray) -> np.ndarray:
+        """The painted picture, with its glow where the sun will be. One that is edited stays as it lies."""
+        if self._sun is None:
+            return linear
+        painted = sun.painted_sun(linear)
+        self._place = sun.choose_place(self._sun, painted, self._offered)
+        return sun.move_glow(linear, painted, self._place) if self._may_turn else linear
+
+    def set_sun(self, radiance: np.ndarray) -> None:
+        """In place: the finished panorama gets the one sun that suits its hour and weather, or none."""
+        sun.remove_suns(radiance)
+        self._sky = resample(shrunk(radiance, 256), SKY_WIDTH, Kernel.BOX)
+        if self._sun is not None:
+            sun.add_sun(radiance, self._sun, self._place)
+
+    def record(self) -> str:
+        """For the header. `sky` is the panorama without its sun, small enough for a client to meter a room with."""
+        sky = self._sky.astype(float).round(4).tolist()
+        return json.dumps(asdict(self.outside) | {"sun": self._sun is not None, "sky": sky}, separators=(",", ":"))

@@ -1,0 +1,1 @@
+"""Builds furnished rooms from nothing, for the demo and the benchmarks."""

@@ -1,0 +1,94 @@
+"""Gives a painted landscape one sun, in a chosen place and with a real day's share of the light."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .. import sphere
+from ..color import LUMA
+from ..resize import blur, resample
+
+SKYLINE = 4.0  # degrees: what is lower stays where it is when the glow is raised or lowered
+GLARE = 4.0  # times the mean of the sky: the most that is left of a painted sun, or of its reflection
+EXTINCTION = np.array([0.08, 0.13, 0.24])  # the optical depth of clear air overhead, for red, green and blue
+MOONLIGHT = np.array([0.55, 0.72, 1.0])
+
+Place = tuple[float, float]  # degrees to the right of the middle column, and above the horizon
+
+
+@dataclass(frozen=True)
+class Sun:
+    lowest: float  # degrees above the horizon
+    highest: float
+    share: float  # of all the light
+    spread: float = 0.25  # degrees: the deviation of its profile
+    is_moon: bool = False
+
+
+def sun_for(time: str, weather: str | None) -> Sun | None:
+    """None where neither the sun nor the moon casts shadows. Weather that is not stated is fine by day."""
+    if time == "night":
+        return Sun(16, 65, 0.6, is_moon=True) if weather == "clear" else None
+    if time == "dusk" or weather not in (None, "clear", "cloudy"):
+        return None
+    lowest, highest = (4, 15) if time == "sunset" else (16, 65)
+    if weather == "cloudy":
+        return Sun(lowest, highest, 0.2, spread=1.5)
+    return Sun(lowest, highest, 0.58)
+
+
+def _elevations(height: int) -> np.ndarray:
+    return 90 - (np.arange(height) + 0.5) * 180 / height
+
+
+def painted_sun(linear: np.ndarray) -> Place:
+    """The middle of the brightest glow above the horizon."""
+    glow = blur(resample(linear, 256), 48) @ LUMA
+    sky = glow[:62]
+    weights = (sky - 0.93 * sky.max()).clip(0) * sphere.solid_angles(128)[:62]
+    rays = sphere.directions(128)[:62]
+    weights *= rays @ rays[np.unravel_index(sky.argmax(), sky.shape)] > 0.9
+    x, y, z = np.tensordot(weights, rays, 2)
+    return float(np.degrees(-np.arctan2(y, x))), float(np.degrees(np.arctan2(z, np.hypot(x, y))))
+
+
+def choose_place(sun: Sun, painted: Place, offered: Sequence[Place]) -> Place:
+    """Of the offered places, the one that suits the hour and moves the painted glow least. Else the painted one."""
+    elevation = float(np.clip(painted[1], sun.lowest, sun.highest))
+    suitable = [place for place in offered if sun.lowest <= place[1] <= sun.highest]
+    return min(suitable or offered or [(painted[0], elevation)], key=lambda place: abs(place[1] - elevation))
+
+
+def move_glow(linear: np.ndarray, painted: Place, wanted: Place) -> np.ndarray:
+    """Turn a panorama, and stretch its sky, so that the painted glow is at the wanted place."""
+    height = len(linear)
+    turned = np.roll(linear, round((wanted[0] - painted[0]) / 180 * height), 1)
+    # More than twofold would bend trees and houses out of shape.
+    ratio = np.clip((painted[1] - SKYLINE) / max(wanted[1] - SKYLINE, 0.1), 0.5, 2)
+    target = float(np.clip(wanted[1], SKYLINE + 1, 80))
+    source = min(SKYLINE + (target - SKYLINE) * ratio, 85)
+    shown = np.interp(_elevations(height), [-90, SKYLINE, target, 90], [-90, SKYLINE, source, 90])
+    rows = ((90 - shown) / 180 * height - 0.5).clip(0, height - 1)
+    above = np.minimum(rows.astype(int), height - 2)
+    blend = (rows - above).astype(np.float32)[:, None, None]
+    return turned[above] * (1 - blend) + turned[above + 1] * blend
+
+
+def remove_suns(radiance: np.ndarray) -> None:
+    """Dim, in place, whatever is far brighter than the sky and than white."""
+    sky = resample(np.minimum(radiance, 2), 64)[:16] @ LUMA
+    ceiling = max(1.0, GLARE * float(np.average(sky.mean(1), weights=sphere.solid_angles(32)[:16, 0])))
+    np.minimum(radiance, ceiling, out=radiance)
+
+
+def add_sun(radiance: np.ndarray, sun: Sun, place: Place) -> None:
+    """In place. The lower it stands, the redder it is."""
+    height, direction = len(radiance), sphere.axes(*place)[0]
+    colour = MOONLIGHT if sun.is_moon else np.exp(-EXTINCTION / max(direction[2], 0.1))
+    flux = colour / (colour @ LUMA) * (sphere.flux(radiance) @ LUMA) * sun.share / (1 - sun.share)
+    spread = max(np.radians(sun.spread), 1 / height)
+    rows = sphere.rows_near(direction, 4 * spread, height)
+    profile = np.exp((sphere.directions(height, rows) @ direction - 1) / spread**2)
+    profile /= (profile * sphere.solid_angles(height)[rows]).sum()
+    radiance[rows] += (profile[..., None] * flux).astype(np.float32)
