@@ -8,16 +8,16 @@ import bpy
 import numpy as np
 from bpy.types import World
 
-from .light import lamps as light_lamps
-from .light import sun
-from .light.lamps import Lamp, Source
+from .light import LUMA, sun
+from .light.lamps import Lamp, Source, for_lit_room
 from .light.meter import Exposure, Meter, Sky
 from .light.openings import Opening, find_openings
 from .light.survey import Survey
 from .link.steps import Steps, aside
 from .room import materials, rays
 from .room.site import Choice, Site, Stage, Use
-from .scene import controls, glass, lamps, world
+from .scene import controls, lamps, material_edits, world
+from .scene.material_edits import Edit
 
 IN_THE_OPEN = 0.2  # where this share of the rays from what the camera sees leave, there is no need for portals
 TEXTURED = 6  # so many of the materials that fill most of the room have their images read
@@ -34,7 +34,7 @@ class Plan:
     meter: Meter
     openings: list[Opening]
     sun_places: list[sun.Place]
-    glass: list[int]  # the `session_uid` of each glass material that light comes through
+    edits: dict[Edit, set[int]]  # the `session_uid` of each material that needs one
 
     @property
     def is_exterior(self) -> bool:
@@ -52,11 +52,12 @@ class Inside:
 def _look(stage: Stage, is_exterior: bool) -> tuple[Survey, list[Opening], list[sun.Place]]:
     survey = Survey(stage.tracer, stage.origins, stage.camera.directions)
     in_the_open = is_exterior or survey.openness > IN_THE_OPEN
-    subject = np.ones(survey.seen)
     if in_the_open:  # the ground is in the sun wherever that stands
-        subject[survey.normals[: survey.seen, 2] > 0.9] = 0.3
+        subject = np.where(survey.is_ground[: survey.seen], 0.3, 1)
+    else:  # what is seen through a window does not count
+        subject = ~survey.is_ground[: survey.seen] & (survey.view.layers[survey.view.landed, 0] < 0)
     places = sun.score_places(survey, stage.camera.directions, subject, in_the_open=in_the_open)
-    return survey, [] if in_the_open else find_openings(survey), places
+    return survey, [] if in_the_open else find_openings(survey, missing_walls=True), places
 
 
 def _surfaces(stage: Stage, survey: Survey) -> Steps[list[materials.Surface]]:
@@ -72,16 +73,28 @@ def _surfaces(stage: Stage, survey: Survey) -> Steps[list[materials.Surface]]:
     return surfaces
 
 
+def _edits(stage: Stage, survey: Survey, surfaces: list[materials.Surface]) -> dict[Edit, list[int]]:
+    """The glass that light comes through, and the green ground that it comes from, as indices into `surfaces`."""
+    layers = survey.escapes.layers
+    crossings = np.bincount(stage.tracer.mesh.materials[layers[layers >= 0]])
+    crossed = np.flatnonzero(crossings > 0.02 * len(layers))  # a wine glass at a window is crossed too, but seldom
+    # A green carpet in a room with an open top is under the sky too, and its bounce is wanted.
+    ground = np.unique(survey.materials[survey.is_ground]) if survey.openness < IN_THE_OPEN else []
+    return {
+        Edit.GLASS: [index for index in crossed if surfaces[index].is_glass],
+        Edit.LAWN: [index for index in ground if surfaces[index].is_green],
+    }
+
+
 def plan(site: Site, choice: Choice, stage: Stage) -> Steps[Plan]:
     survey, openings, places = yield from aside(_look, stage, choice.use is Use.EXTERIOR)
     surfaces = yield from _surfaces(stage, survey)
+    edits = _edits(stage, survey, surfaces)
+    for index in edits[Edit.LAWN]:
+        surfaces[index] = replace(surfaces[index], albedo=np.full(3, surfaces[index].albedo @ LUMA))
     meter = yield from aside(Meter, survey, surfaces, site.shot, stage.eye, site.metres)
-    layers = survey.escapes.layers
-    crossings = np.bincount(stage.tracer.mesh.materials[layers[layers >= 0]])
-    # A wine glass in front of a window is crossed too, but seldom.
-    crossed = np.flatnonzero(crossings > 0.02 * len(layers))
-    panes = [stage.snapshot.material_ids[index] for index in crossed if surfaces[index].is_glass]
-    return Plan(choice, stage, survey, meter, openings, places, panes)
+    ids = {edit: {stage.snapshot.material_ids[index] for index in indices} for edit, indices in edits.items()}
+    return Plan(choice, stage, survey, meter, openings, places, ids)
 
 
 def sky_of(header: dict[str, str], rotation: float) -> Sky:
@@ -112,7 +125,7 @@ def inside_of(planned: Plan) -> Inside:
 def lamps_from(planned: Plan, inside: Inside, header: dict[str, str], sky: Sky) -> list[Lamp]:
     sources = Source.all_in(header)
     walls = [float(inside.distances[rays.pixels(source.direction, LAYOUT_HEIGHT)]) for source in sources]
-    return light_lamps.for_lit_room(sources, walls, planned.stage.tracer, inside.origin, by_day=not sky.is_dark)
+    return for_lit_room(sources, walls, planned.stage.tracer, inside.origin, by_day=not sky.is_dark)
 
 
 def _counted(count: int, one: str, several: str) -> list[str]:
@@ -128,19 +141,31 @@ def furnish(new: World, planned: Plan, sky: Sky, exposure: Exposure) -> str:
     if not planned.is_exterior:
         sockets["eevee_low"].default_value = sockets["eevee_high"].default_value = exposure.ambient
     world.add_eevee_output(new)
+    if exposure.is_lamplit:  # Cycles' samples are then better spent on the lamps
+        new.cycles.sampling_method = "NONE"
     new[world.RECORD]["sun"] = sky.sun_direction is not None
-    lamps.add_to_lit_room(new, exposure.lamps, planned.stage.eye, planned.stage.snapshot.metres)
-    panes = [material for material in bpy.data.materials if material.session_uid in planned.glass]
-    glass.record(new, panes)
+    edited = {
+        edit: [one for one in bpy.data.materials if one.session_uid in ids] for edit, ids in planned.edits.items()
+    }
+    for edit in Edit:
+        material_edits.record(new, edit, edited[edit])
+    panes, fittings = edited[Edit.GLASS], exposure.lamps
+    if any(material.library for material in panes):
+        # Linked glass cannot be changed, and the sky's light would come through it as noise. Lamps take its place.
+        fittings = [replace(lamp, kind="AREA") if lamp.kind == "PORTAL" else lamp for lamp in fittings]
+        if fittings:
+            sockets["caustics"].default_value = 0
+            new.cycles.sampling_method = "NONE"
+    lamps.add_to_lit_room(new, fittings, planned.stage.eye, planned.stage.snapshot.metres)
 
-    portals = sum(lamp.kind == "PORTAL" for lamp in exposure.lamps)
+    portals = sum(lamp.kind == "PORTAL" for lamp in fittings)
     added = _counted(new[world.RECORD]["sun"], "a moon" if sky.is_dark else "a sun", "")
-    added += _counted(portals, "a portal", "portals") + _counted(len(exposure.lamps) - portals, "a lamp", "lamps")
+    added += _counted(portals, "a portal", "portals") + _counted(len(fittings) - portals, "a lamp", "lamps")
     sentences = [f"Added {', '.join(added)}."] if added else []
     if local := [material.name for material in panes if not material.library]:
         sentences.append(f"Light now passes through {', '.join(local)}.")
+    if lawns := [material.name for material in edited[Edit.LAWN] if not material.library]:
+        sentences.append(f"The light from {', '.join(lawns)} is no longer green.")
     if linked := [material.name for material in panes if material.library]:
-        sentences.append(
-            f"The glass {', '.join(linked)} is linked, so the sky's light is noisy. Make it local to mend that."
-        )
+        sentences.append(f"The glass {', '.join(linked)} is linked, so the sun passes only objects of nothing else.")
     return " ".join(sentences)

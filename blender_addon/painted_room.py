@@ -42,7 +42,7 @@ def fit(snapshot: Snapshot, room: Room, header: dict[str, str], rotation: float)
     faces = Faces(shell.vertices, shell.triangles, np.arange(len(shell.triangles))).simplified(20_000)
     coarse = replace(shell.only(faces.slots), vertices=faces.vertices, triangles=faces.triangles)
     tracer, eye = Tracer(snapshot, coarse), looking_around(np.zeros(3))
-    openings = find_openings(Survey(tracer, eye.origins, eye.directions))
+    openings = find_openings(Survey(tracer, eye.origins, eye.directions), missing_walls=False)
     panes = [(one.corners(0.08) + INSET * one.normal)[[[0, 1, 2], [0, 2, 3]]] for one in openings]
     covers = room.eye + np.concatenate([_unchangeable(snapshot, room), *panes]) / snapshot.metres
 

@@ -110,14 +110,14 @@ def generation_properties(**options: Any) -> dict[str, Any]:
         "room_use": EnumProperty(name="Use", items=USES, **options),
         "outside": StringProperty(
             name="Outside",
-            description="What lies outside a lit room. It follows the prompt until you change it; clear it to go back",
+            description="What lies outside a lit room. It follows the prompt until you change it. Clear it to go back",
             **options,
         ),
         "viewpoint": EnumProperty(name="Seen From", items=VIEWPOINTS, **options),
         "let_light_through": BoolProperty(
             name="Let Light Through",
             default=True,
-            description="Stop a painted room's walls, floor and ceiling from blocking the world's light. Restore undoes it",
+            description="Stop a painted room's surfaces from blocking the world's light. Restore undoes it",
             **options,
         ),
         "mode": EnumProperty(name="Start From", items=MODES, **options),

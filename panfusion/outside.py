@@ -113,6 +113,8 @@ def derive(prompt: str, own_words: str = "") -> Outside:
     own = _read(phrases[0])
     time = own.time or asked.time or "day"
     weather = own.weather or asked.weather
+    if weather == "clear" and own.weather is None and time != (asked.time or time):
+        weather = None  # "sunlit" says nothing about the artist's night
     if own.time is None:
         phrases.append(HOURS[time])
     if own.weather is None and (weather or time == "day"):

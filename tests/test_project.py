@@ -79,13 +79,14 @@ def test_the_wheel_in_the_zip_generates_offline_outside_the_checkout(package, tm
     assert read_exr((tmp_path / "beach.exr").read_bytes())[0].shape == (512, 1024, 3)
 
 
-def test_the_demo_leaves_a_blend_and_a_lit_picture(tmp_path):
-    command = [sys.executable, ROOT / "examples/light_a_room.py", "--out", tmp_path]
+def test_the_demo_leaves_a_lit_room_and_a_painted_blockout(tmp_path):
+    command = [sys.executable, ROOT / "examples/light_a_room.py", "--out", tmp_path, "--width", "160", "--samples", "8"]
     subprocess.run(command, env=os.environ | {"PANFUSION_HOME": str(tmp_path / "home")}, check=True, timeout=600)
-    picture = np.asarray(Image.open(tmp_path / "room.png").convert("RGB"))
-    assert 60 < picture.mean() < 200
-    assert picture.std() > 10
-    settings = json.loads(read_exr((tmp_path / "room.exr").read_bytes())[1]["panfusion:settings"])
-    assert settings.items() >= {"views": False, "size": 1024, "layout": True}.items()
-    assert (tmp_path / "room.blend").stat().st_size > (tmp_path / "room.exr").stat().st_size
+    for name, has_layout in (("room", False), ("blockout", True)):
+        picture = np.asarray(Image.open(tmp_path / f"{name}.png").convert("RGB"))
+        assert 60 < picture.mean() < 200
+        assert picture.std() > 10
+        settings = json.loads(read_exr((tmp_path / f"{name}.exr").read_bytes())[1]["panfusion:settings"])
+        assert settings.items() >= {"views": False, "size": 1024, "layout": has_layout}.items()
+        assert (tmp_path / f"{name}.blend").stat().st_size > (tmp_path / f"{name}.exr").stat().st_size
     assert not list((tmp_path / "home/backends").iterdir())

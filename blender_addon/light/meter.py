@@ -14,14 +14,14 @@ from .survey import Survey, scatter
 
 SATURATION = 0.45  # how much of its colour the sky's light keeps. A lawn's keeps none of its green
 MAX_GAIN = 500  # where daylight would need more, the openings are mere cracks
-LEAST_SHARE = 0.4  # of a well exposed picture's light, however bright the artist's own lamps are
-VIEW = 2.2  # the view through a window is overexposed, but only so far that it can still be made out
+LEAST_SHARE = 0.25  # of a well exposed picture's light, however bright the artist's own lamps are
+VIEW = 3.5  # the view through a window is overexposed, but only so far that it can still be made out
 MAX_OWN_LAMPS = 24
 
 # The picture's median, and the colour of its light.
-KEYS = {"day": 0.235, "sunset": 0.19, "dusk": 0.15, "night": 0.135}
+KEYS = {"day": 0.25, "sunset": 0.2, "dusk": 0.16, "night": 0.15}
 SUNNY, GREY = np.array([1.0, 0.97, 0.92]), np.array([0.96, 0.99, 1.04])
-SUNSET, LAMPLIT = np.array([1.0, 0.82, 0.66]), np.array([1.0, 0.78, 0.58])
+SUNSET, LAMPLIT = np.array([1.0, 0.82, 0.66]), np.array([1.0, 0.74, 0.5])
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,7 @@ class Exposure:
     view: float  # of what the camera sees of the world
     lamps: list[Lamp]  # with the portals
     ambient: np.ndarray  # the radiance of an even world that stands for the bounced light in EEVEE
+    is_lamplit: bool = False  # and the world adds little
 
 
 @dataclass(frozen=True)
@@ -143,12 +144,14 @@ class Meter:
         survey, scale = self._survey, 1 / self._shot.exposure
         if not survey.seen:
             return Exposure(np.full(3, scale), scale, [], sky.radiance.mean((0, 1)) * scale)
-        key, daylight = KEYS[sky.time] * scale, self._daylight(sky)
+        # A white room should look white, and a dark one dark.
+        paleness = np.clip((np.median(self._albedo[: survey.seen] @ LUMA) / 0.55) ** 0.4, 0.75, 1.15)
+        key, daylight = KEYS[sky.time] * paleness * scale, self._daylight(sky)
         if sky.is_dark:  # the lamps are the key light, and the night stays night
             tint = np.ones(3)
-            share = 0.5 if exterior or sky.sun_direction is not None else 0.25
+            share = 0.3 if exterior or sky.sun_direction is not None else 0.1
             strength = self._gain(daylight.total, 0 * daylight.total, share * key)
-            strength = min(strength, (3 if exterior else 12 if sky.sun_direction is None else 40) * scale)
+            strength = min(strength, (3 if sky.sun_direction is None else 25) * scale)
         else:
             wanted = SUNSET if sky.time == "sunset" else GREY if sky.sun_direction is None else SUNNY
             tint = self._balance(daylight.total, wanted)
@@ -169,5 +172,7 @@ class Meter:
         for opening in openings:
             in_the_open &= np.isinf(opening.distances(starts, directions))
         ambient = np.median((bounced + self._from_sky(sky, in_the_open) * gain)[: survey.seen], 0) / np.pi
-        portals = [self._portal(opening, sky).scaled(gain) for opening in openings]
-        return Exposure(gain, min(strength, VIEW * scale), portals + lamps, ambient)
+        is_lamplit = bool(lamps) and sky.sun_direction is None
+        portals = [] if is_lamplit else [self._portal(opening, sky).scaled(gain) for opening in openings]
+        view = min(strength, (1 if sky.time == "night" else VIEW) * scale)
+        return Exposure(gain, view, portals + lamps, ambient, is_lamplit)

@@ -1,7 +1,7 @@
 """Finds windows, doorways and skylights: the places where the rays that leave a room cross its walls."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -53,7 +53,16 @@ def _walls(points: np.ndarray, normals: np.ndarray) -> Iterator[Opening]:
     for plane in np.argsort(-counts)[:60]:
         if counts[plane] > max(12, len(points) / 500):
             normal = np.median(normals[planes == plane], 0)
-            yield _around(points[planes == plane], normal / np.linalg.norm(normal), 0.1)
+            if normal[2] < 0.9:  # a floor or a table has no window
+                yield _around(points[planes == plane], normal / np.linalg.norm(normal), 0.1)
+
+
+def _missing_walls(walls: list[Opening], points: np.ndarray) -> Iterator[Opening]:
+    """For each large upright wall, the plane across the room from it."""
+    for wall in walls[:6]:
+        if abs(wall.normal[2]) < 0.1:
+            depth = np.percentile((points - wall.centre) @ wall.normal, 99)
+            yield replace(wall, centre=wall.centre + depth * wall.normal, normal=-wall.normal)
 
 
 def _clusters(flat: np.ndarray) -> Iterator[np.ndarray]:
@@ -73,8 +82,8 @@ def _clusters(flat: np.ndarray) -> Iterator[np.ndarray]:
             yield group
 
 
-def find_openings(survey: Survey) -> list[Opening]:
-    """Those that let most rays out first. A missing wall or ceiling is none, since it lies in no plane."""
+def find_openings(survey: Survey, *, missing_walls: bool) -> list[Opening]:
+    """Those that let most rays out first. A missing ceiling is none, and a missing wall is one only if asked for."""
     escapes, hits, mesh = survey.escapes, survey.hits, survey.tracer.mesh
     origins, directions = survey.points[escapes.samples], escapes.directions
     # A wall that is all glass is known only from the rays that went through it.
@@ -88,6 +97,8 @@ def find_openings(survey: Survey) -> list[Opening]:
     walls = list(_walls(points, np.concatenate([hits.normals[hits.landed], glass])))
     if not walls or not len(origins):
         return []
+    if missing_walls and not survey.is_ground.all():
+        walls += list(_missing_walls(walls, survey.points[~survey.is_ground]))
 
     # A ray leaves through the last wall that it crosses, and enters that wall at its innermost layer.
     distances = np.stack([wall.distances(origins, directions) for wall in walls], 1)
@@ -104,10 +115,13 @@ def find_openings(survey: Survey) -> list[Opening]:
         points = origins[rays] + directions[rays] * distances[rays, index, None]
         for group in _clusters(points @ np.stack(tangents(wall.normal)).T) if len(rays) else ():
             if len(group) > max(3, len(origins) / 150):
-                found.append((len(group), _around(points[group], wall.normal, MARGIN)))
-    openings: list[Opening] = []
-    for _, opening in sorted(found, key=lambda pair: -pair[0]):
-        start = (opening.centre + THICKNESS * opening.normal)[None]
-        if not any(other.distances(start, -opening.normal[None])[0] < 2 * THICKNESS for other in openings):
+                found.append((rays[group], _around(points[group], wall.normal, MARGIN)))
+
+    # Some rays cross the plane of a sill or of the eaves on their way out. Their window has already been found.
+    openings = []
+    is_covered = np.zeros(len(origins), bool)
+    for rays, opening in sorted(found, key=lambda pair: -len(pair[0])):
+        if is_covered[rays].mean() < 0.4 and min(opening.width, opening.height) > 0.25:
             openings.append(opening)
+            is_covered |= np.isfinite(opening.distances(origins - directions, directions, 0.1))  # some start in it
     return openings[:MAX_OPENINGS]

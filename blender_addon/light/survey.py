@@ -57,6 +57,7 @@ class Survey:
         self.points = np.concatenate([hits.points[hits.landed] for hits in generations])
         self.normals = np.concatenate([hits.normals[hits.landed] for hits in generations])
         self.materials = tracer.mesh.materials[np.concatenate([hits.faces[hits.landed] for hits in generations])]
+        self.is_ground = self._under_sky(self.points, self.normals)
 
         count = len(self.points)
         senders = np.arange(count).repeat(RAYS)
@@ -76,16 +77,22 @@ class Survey:
         is_open = (self.escapes.samples < self.seen) & (self.escapes.layers[:, 0] < 0)
         return float(is_open.sum() / max(self.seen * RAYS, 1))
 
-    def _features(self, points: np.ndarray, normals: np.ndarray) -> np.ndarray:
+    def _under_sky(self, points: np.ndarray, normals: np.ndarray) -> np.ndarray:
+        """Whether each point is ground, with nothing above it."""
+        is_ground = normals[:, 2] > 0.7
+        above = self.tracer.cast(points[is_ground], UP)
+        is_ground[is_ground] = ~above.landed & (above.layers[:, 0] < 0)
+        return is_ground
+
+    @staticmethod
+    def _features(points: np.ndarray, normals: np.ndarray, under_sky: np.ndarray) -> np.ndarray:
         """Points that are near each other in these have much the same light. A floor is not like the ground outside."""
-        upwards = normals[:, 2] > 0.7
-        under_sky = np.zeros(len(points))
-        under_sky[upwards] = ~self.tracer.cast(points[upwards], UP).landed
         return np.column_stack([points.clip(-200, 200), 1.5 * normals, 5 * under_sky]).astype(np.float32)
 
     def _connect(self, hits: Hits) -> None:
-        own = self._features(self.points, self.normals)
-        ends = self._features(hits.points[hits.landed], hits.normals[hits.landed])
+        own = self._features(self.points, self.normals, self.is_ground)
+        points, normals = hits.points[hits.landed], hits.normals[hits.landed]
+        ends = self._features(points, normals, self._under_sky(points, normals))
         nearest = np.concatenate([_squared_distances(some, own).argmin(1) for some in np.array_split(ends, 16)])
         np.add.at(self._gathering, (self.landed_from, nearest), hits.through[hits.landed] / RAYS)
         count = min(NEIGHBOURS, len(own))

@@ -10,7 +10,7 @@ from ..room.materials import CLEAR
 from . import dot, unit
 
 BUDGET = 100_000  # triangles
-LARGE, SMALL = 20_000, 1_000  # the most that one thing keeps: a wall needs its windows, and a prop only its bulk
+LARGE, SMALL = 60_000, 1_000  # the most that one thing keeps: a wall needs its windows, and a prop only its bulk
 NUDGE = 5e-4  # metres: how far from a surface a ray starts
 MAX_LAYERS = 8  # of glass and curtains
 
@@ -41,7 +41,9 @@ def simplified(snapshot: Snapshot, eye: np.ndarray) -> Mesh:
     for index in np.argsort(-apparent, kind="stable"):
         if left <= 0 or apparent[index] < 0.02:
             break
-        most = min(LARGE, max(SMALL, left // 4)) if sizes[index] > PROP_SIZE else SMALL if left > BUDGET / 3 else 100
+        most = (
+            min(LARGE, max(SMALL, left * 3 // 5)) if sizes[index] > PROP_SIZE else SMALL if left > BUDGET / 3 else 100
+        )
         shape = snapshot.things[index].shape
         if (shape, most) not in made:
             made[shape, most] = shape.faces.simplified(most)

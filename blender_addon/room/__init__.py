@@ -13,6 +13,7 @@ from .geometry import PROP_SIZE, Mesh, Snapshot, assemble
 
 MAP_HEIGHT = 256
 EYE_HEIGHT = 1.6  # metres
+SLAB = 0.5  # metres: the thickest floor that a viewpoint is lifted out of
 
 
 class Outside(Problem):
@@ -42,16 +43,17 @@ class Room:
 
 
 def _standing_height(mesh: Mesh) -> float:
-    """How far to lift a viewpoint that lies on the floor or just in it, as the 3D cursor usually does."""
+    """How far to lift a viewpoint that lies on the floor or in it, as the 3D cursor usually does."""
     far = [(sign * mesh.vertices[:, axis] > 0.5)[mesh.triangles.T].all(0) for axis in (0, 1) for sign in (-1, 1)]
-    start = 0.45  # above the viewpoint, so as to be above a floor slab that it lies in
-    pixels, distances, _ = rays.every_hit(mesh.vertices - (0, 0, start), mesh.triangles[~np.any(far, 0)], 64)
-    below = distances[pixels == 2 * 64 * 64 - 1]
-    if not len(below) or below[0] > start + 0.05:
-        return 0.0
-    floor = max(0.0, start - float(below[0]))
-    headroom = start - floor + max(distances[pixels == 0], default=np.inf)
-    return round(floor, 3) + min(EYE_HEIGHT, 0.6 * headroom)
+    near = np.flatnonzero(~np.any(far, 0))
+    pixels, distances, faces = rays.every_hit(mesh.vertices - (0, 0, SLAB), mesh.triangles[near], 64)
+    ceiling = SLAB + max(distances[pixels == 0], default=np.inf)
+    is_down = (pixels == 2 * 64 * 64 - 1) & (distances < SLAB + 0.15)
+    for height, face in zip(SLAB - distances[is_down], near[faces[is_down]], strict=True):
+        corners = mesh.vertices[mesh.triangles[mesh.parts == mesh.parts[face]]]
+        if height < 0.05 or np.ptp(corners, axis=(0, 1))[:2].min() > PROP_SIZE:  # and not a low table
+            return round(height, 2) + min(EYE_HEIGHT, 0.6 * (ceiling - height))
+    return 0.0
 
 
 def _middles(mesh: Mesh) -> Iterator[np.ndarray]:

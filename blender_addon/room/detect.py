@@ -154,7 +154,8 @@ def _closing(solid: _Hits, is_room: np.ndarray, low: np.ndarray, high: np.ndarra
     # A part that alone keeps rays in is a wall if the room goes on straight above it. A sofa at a French window is not.
     goes_on = np.isinf(gaps) & (np.abs(behind[others.rays] - distances) < 0.1 + 0.1 * distances)
     is_joined = np.bincount(others.parts, goes_on, count) > 0
-    return (is_large & mostly(gaps > GAP)) | (is_joined & mostly(np.isinf(gaps)))
+    is_knee_wall = (width > 2 * PROP_SIZE) & (np.bincount(others.parts, np.isinf(gaps), count) > 0)
+    return (is_large & mostly(gaps > GAP)) | (is_joined & mostly(np.isinf(gaps))) | is_knee_wall
 
 
 def find_room(mesh: Mesh, is_clear: np.ndarray) -> Shell | None:
@@ -177,7 +178,7 @@ def find_room(mesh: Mesh, is_clear: np.ndarray) -> Shell | None:
     is_room = (is_floor | is_ceiling | is_wall) & (np.bincount(hits.parts, minlength=len(foot)) > 0)
 
     least, most = np.full(2, -np.inf), np.full(2, np.inf)
-    roof = is_room & (is_ceiling | (np.bincount(above.first().parts, minlength=len(foot)) > 0))
+    roof = np.bincount(above[is_room[above.parts]].first().parts, minlength=len(foot)) > 0
     if is_roofed := _covers(above) and roof.any():
         least, most = _footprint(low, high, roof, is_room & ~is_floor)
         indoors = Shell(is_room, low=least, high=most).spans(hits.points)
@@ -198,5 +199,5 @@ def find_room(mesh: Mesh, is_clear: np.ndarray) -> Shell | None:
     np.minimum.at(nearest, walls.rays % COLUMNS, walls.spread)
     if np.isfinite(nearest).mean() < ENCLOSED:
         return None
-    reach = (4 if is_roofed else 1.5) * nearest[np.isfinite(nearest)].max()  # indoors, a door may show a longer room
+    reach = 1.5 * (walls.spread if is_roofed else nearest[np.isfinite(nearest)]).max()
     return Shell(is_room[mesh.parts], reach, least, most)

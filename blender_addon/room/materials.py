@@ -7,7 +7,7 @@ import bpy
 import numpy as np
 from bpy.types import Image, Material, Node, NodeSocket
 
-GLASS_NODE = "panfusion_glass"  # marks the node group that the add-on puts into window glass
+EDIT = "panfusion_edit"  # marks the nodes that the add-on puts into the artist's materials
 PROJECTION = "panfusion_walls"  # marks the material, and the modifier, that show a panorama on walls
 CLEAR = 0.25  # a surface that lets this much light through is a window or a sheer curtain, and no wall
 UNKNOWN = 0.4  # stands for a texture that has not been read
@@ -43,6 +43,11 @@ class Surface:
     @property
     def is_glass(self) -> bool:
         return bool(self.refracted.mean() > CLEAR)
+
+    @property
+    def is_green(self) -> bool:
+        red, green, blue = self.albedo
+        return bool(green > red and green > 1.4 * blue)
 
     def scaled(self, weight: float) -> "Surface":
         return Surface(
@@ -96,7 +101,7 @@ class _Reader:
         while socket.is_linked and (link := socket.links[0]).is_valid and not link.is_muted:
             node, output = link.from_node, link.from_socket
             tree = node.node_tree if node.type == "GROUP" else None
-            if node.type == "REROUTE" or (tree and GLASS_NODE in tree):
+            if node.type == "REROUTE" or (tree and EDIT in tree):
                 socket = node.inputs[0]
             elif node.mute and node.internal_links:
                 socket = node.internal_links[0].from_socket

@@ -55,6 +55,7 @@ ROOM = {  # more inputs of the Grade group, which a world from before version 0.
     "gain": Input("Light Gain", (1, 1, 1)),
     "view": Input("View Gain", 1.0),
     "indoors": Input("Lights a Room", 0.0, 0, 1, "FACTOR"),
+    "caustics": Input("Light Through Glass", 1.0, 0, 1, "FACTOR"),
     # Walls do not keep the world's light out in EEVEE, so there it is held between these.
     "eevee_low": Input("EEVEE Least", (0, 0, 0)),
     "eevee_high": Input("EEVEE Most", (UNLIMITED,) * 3),
@@ -116,6 +117,9 @@ def _grade(g: Graph, given: dict[str, Any]) -> dict[str, Any]:
     is_sun = g.math("SUBTRACT", in_sun, taken)
     paled = g.math("MULTIPLY", given["indoors"], g.math("SUBTRACT", 1, is_sun))
     light = g.vector("MULTIPLY", g.mix(paled, colour, _neutral(g, colour)), given["gain"])
+    light = g.vector(
+        "SCALE", light, g("Mix", g.light_path("Is Transmission Ray"), 1, given["caustics"], data_type="FLOAT")
+    )
     limited = g.vector("MINIMUM", g.vector("MAXIMUM", light, given["eevee_low"]), given["eevee_high"])
     view, grade = g.vector("SCALE", colour, given["view"]), g.vector("SCALE", tint, gain)
     return {

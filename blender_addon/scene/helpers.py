@@ -10,7 +10,7 @@ from mathutils import Vector
 
 from ..link import Problem
 from ..room.snapshot import HELPER
-from . import controls, glass, world
+from . import controls, material_edits, world
 from .nodes import Graph, drive, empty_tree
 
 
@@ -40,7 +40,8 @@ def _remove(scene: Any, role: str) -> None:
 
 def _pass_linked_glass(scene: Scene, lamp: Object) -> None:
     """A linked material cannot be changed. So the lamp is told to ignore the objects that are all of such glass."""
-    linked = {material for material in glass.of(scene.world) if material.library}
+    needed = material_edits.needed_by(scene.world)
+    linked = {material for material, edit in needed.items() if material.library and edit is material_edits.Edit.GLASS}
     panes = [one for one in bpy.data.objects if one.material_slots] if linked else []
     if panes := [one for one in panes if all(slot.material in linked for slot in one.material_slots)]:
         blockers = lamp.light_linking.blocker_collection = bpy.data.collections.new("PanFusion Glass")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from bpy.types import Object, Scene, World
 
 from ..room.snapshot import HELPER
-from . import attached, controls, glass, helpers, stand_in, walls, world
+from . import attached, controls, helpers, material_edits, stand_in, walls, world
 
 CARRIED = ("exposure", "temperature", "background", "blur")
 
@@ -35,7 +35,7 @@ def _clear(scene: Scene) -> _Switches:
 def _show_belongings(scene: Scene) -> None:
     attached.show(scene, attached.PLACE)
     attached.show(scene, attached.LAMPS, world.lights_room(scene.world))  # a painted room's come with the projection
-    glass.update()
+    material_edits.update()
 
 
 def carry_over(old: World | None, new: World, *more: str) -> None:
@@ -74,9 +74,10 @@ def restore(scene: Scene) -> None:
 
 def changed_objects(scene: Scene) -> list[Object]:
     """Those that the add-on has added to the scene, or changed for its world."""
-    panes, stand_ins = glass.of(scene.world), {entry.object for entry in scene.panfusion.stand_ins}
+    edited = material_edits.needed_by(scene.world)
+    stand_ins = {entry.object for entry in scene.panfusion.stand_ins}
     return [
         thing
         for thing in scene.objects
-        if HELPER in thing or thing in stand_ins or any(slot.material in panes for slot in thing.material_slots)
+        if HELPER in thing or thing in stand_ins or any(slot.material in edited for slot in thing.material_slots)
     ]

@@ -68,7 +68,9 @@ def move_glow(linear: np.ndarray, painted: Place, wanted: Place) -> np.ndarray:
     ratio = np.clip((painted[1] - SKYLINE) / max(wanted[1] - SKYLINE, 0.1), 0.5, 2)
     target = float(np.clip(wanted[1], SKYLINE + 1, 80))
     source = min(SKYLINE + (target - SKYLINE) * ratio, 85)
-    shown = np.interp(_elevations(height), [-90, SKYLINE, target, 90], [-90, SKYLINE, source, 90])
+    core = min(min(target, source) - SKYLINE, 90 - max(target, source)) / 2  # the glow's middle keeps its shape
+    knots = ([-90, SKYLINE, middle - core, middle + core, 90] for middle in (target, source))
+    shown = np.interp(_elevations(height), *knots)
     rows = ((90 - shown) / 180 * height - 0.5).clip(0, height - 1)
     above = np.minimum(rows.astype(int), height - 2)
     blend = (rows - above).astype(np.float32)[:, None, None]

@@ -13,10 +13,12 @@ from accelerate.tracking import TensorBoardTracker
 from accelerate.utils import broadcast_object_list
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.overrides import TorchFunctionMode
 from tqdm.auto import tqdm
 
 from ..errors import PanFusionError
 from ..files import atomic
+from ..hardware import choose_dtype
 from .runtime import runtime
 
 SAVE_EVERY = 200  # steps
@@ -43,6 +45,15 @@ def _as_matrix(weight: Tensor) -> Tensor:
     return weight.movedim(1, -1).view(len(weight), -1)
 
 
+class _StayInFp32(TorchFunctionMode):
+    """PyTorch's Muon always turns to bf16, which hardware without it emulates many times more slowly."""
+
+    def __torch_function__(
+        self, func: Callable[..., object], types: object, args: tuple = (), kwargs: dict[str, object] | None = None
+    ) -> object:
+        return (Tensor.clone if func is Tensor.bfloat16 else func)(*args, **kwargs or {})
+
+
 class Optimizer:
     """AdamW or, for the hidden matrices, Muon. From nothing and on a short budget, that gets much further."""
 
@@ -52,6 +63,7 @@ class Optimizer:
         self.matrices = [_as_matrix(weight.detach()) for weight in self.hidden]  # Muon takes only two dimensions
         rest = [p for p in model.parameters() if p.requires_grad and all(p is not w for w in self.hidden)]
         self.parts: list[torch.optim.Optimizer] = [torch.optim.AdamW(rest)]
+        self._has_bf16 = choose_dtype(next(model.parameters()).device) == torch.bfloat16
         if muon:
             self.parts = [
                 torch.optim.Muon(self.matrices, weight_decay=0.03, adjust_lr_fn="match_rms_adamw"),
@@ -63,7 +75,8 @@ class Optimizer:
             matrix.grad = None if weight.grad is None else _as_matrix(weight.grad)
         for part in self.parts:
             part.param_groups[0]["lr"] = rate
-            part.step()
+            with nullcontext() if self._has_bf16 else _StayInFp32():
+                part.step()
 
 
 class _Task(nn.Module):

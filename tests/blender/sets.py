@@ -105,3 +105,69 @@ def render(width=32, height=32, samples=16):
 
 def hdri():
     return next(node.image for node in bpy.context.scene.world.node_tree.nodes if node.type == "TEX_ENVIRONMENT")
+
+
+def material(name, **inputs):
+    """A Principled one. Underscores in the inputs' names stand for spaces."""
+    made = bpy.data.materials.new(name)
+    made.use_nodes = True
+    node = next(node for node in made.node_tree.nodes if node.type == "BSDF_PRINCIPLED")
+    for key, value in inputs.items():
+        node.inputs[key.replace("_", " ")].default_value = value
+    return made
+
+
+def glass():
+    return material("Glass", Transmission_Weight=1, Roughness=0, Base_Color=(1, 1, 1, 1))
+
+
+def dress(things, finish):
+    for thing in things:
+        thing.data.materials.append(finish)
+    return things
+
+
+def join(things):
+    bpy.ops.object.select_all(action="DESELECT")
+    for thing in things:
+        thing.select_set(True)
+    bpy.context.view_layer.objects.active = things[0]
+    bpy.ops.object.join()
+    return things[0]
+
+
+def finished_room(*, window=True):
+    """The slabs in cream, with glass in the window, a sofa, and a camera that sees the window and the floor."""
+    walls = dress(slabs(window=window), material("Cream", Base_Color=(0.7, 0.66, 0.6, 1)))
+    pane = dress([block((3.1, -1, 0.9), (3.11, 1, 2.2), "Pane")], glass()) if window else []
+    camera((-1.7, -1.5, 1.5), (1.4, 0, -1.15)).data.lens = 20
+    return [*walls, *pane, block((0, 1.1, 0), (2, 2, 0.8), "Sofa")]
+
+
+def gabled(eaves, ridge):
+    """The BOX room under a pitched roof, with each face an object."""
+    (x0, y0), _, (x1, y1), _ = BOX
+    middle = (x0 + x1) / 2
+    faces = [[(x, y, 0) for x, y in BOX]]
+    for x in (x0, x1):
+        faces.append([(x, y0, 0), (x, y1, 0), (x, y1, eaves), (x, y0, eaves)])
+        faces.append([(x, y0, eaves), (x, y1, eaves), (middle, y1, ridge), (middle, y0, ridge)])
+    faces += [[(x0, y, 0), (x1, y, 0), (x1, y, eaves), (middle, y, ridge), (x0, y, eaves)] for y in (y0, y1)]
+    return [mesh("Face", face, [range(len(face))]) for face in faces]
+
+
+def instance(things, library=None):
+    """Moves things into a collection, and returns an instance of that. With `library`, it is linked from that file."""
+    collection = bpy.data.collections.new("Flat")
+    for thing in things:
+        bpy.context.scene.collection.objects.unlink(thing)
+        collection.objects.link(thing)
+    if library is not None:
+        bpy.data.libraries.write(str(library), {collection})
+        bpy.data.batch_remove([collection, *things, *bpy.data.materials])
+        with bpy.data.libraries.load(str(library), link=True) as (_, wanted):
+            wanted.collections = ["Flat"]
+        collection = wanted.collections[0]
+    holder = link("Holder", None)
+    holder.instance_type, holder.instance_collection = "COLLECTION", collection
+    return holder

@@ -17,6 +17,7 @@ from panfusion.evaluation.outline import outline_contrast, row_steps
 from panfusion.formats.export import encode_exr
 
 pytestmark = pytest.mark.usefixtures("server", "scene")
+SEEDS = range(1, 6)  # a claim about the model is judged over these, since one seed differs between number types
 
 
 def generate(prompt="a sunlit living room", **options):
@@ -91,13 +92,14 @@ def test_a_sunny_sky_casts_a_shadow_and_an_overcast_one_does_not():
     bpy.ops.mesh.primitive_uv_sphere_add(radius=0.5, location=(0, 0, 1.5))
     bpy.context.object.visible_camera = False
     sets.camera((0, 0, 16), (0, 0, 0))
-    contrast = {}
-    for prompt in ("a sunny meadow", "an overcast meadow"):
-        generate(prompt)
+
+    def contrast(prompt, seed):
+        generate(prompt, seed=seed)
         ground = sets.render(64, 64, 128) @ LUMA
-        contrast[prompt] = np.median(ground) / np.percentile(ground, 0.2)
-    assert contrast["a sunny meadow"] > 2
-    assert contrast["an overcast meadow"] < 1.3
+        return np.median(ground) / np.percentile(ground, 0.2)
+
+    assert np.median([contrast("a sunny meadow", seed) for seed in SEEDS[:3]]) > 2
+    assert np.median([contrast("an overcast meadow", seed) for seed in SEEDS[:3]]) < 1.3
 
 
 def test_a_grey_ball_is_within_a_stop_of_one_under_a_real_hdri(addon, scene):
@@ -108,10 +110,12 @@ def test_a_grey_ball_is_within_a_stop_of_one_under_a_real_hdri(addon, scene):
     sets.camera((0, 0, 2.5), (0, 0, 0))
     real = {path.stem: load(path) for path in blender_hdris()}
     for prompt, name in (("a sunny forest", "forest"), ("an overcast city", "city")):
-        generate(prompt, room="NONE")
-        ours = sets.render(16, 16, 64).mean()
+        ours = []
+        for seed in SEEDS:
+            generate(prompt, room="NONE", seed=seed)
+            ours.append(sets.render(16, 16, 64).mean())
         scene.world = addon("scene.world").create(encode_exr(real[name], {}), "0", {}, {})
-        assert abs(np.log2(ours / sets.render(16, 16, 64).mean())) < 1
+        assert abs(np.log2(np.median(ours) / sets.render(16, 16, 64).mean())) < 1
 
 
 OTHER_SETUP = """

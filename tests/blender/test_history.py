@@ -127,6 +127,22 @@ def test_a_file_from_0_1_0_opens_whole_and_can_take_the_controls():
     assert (scene.world.name, scene.objects["Room"].visible_shadow) == ("Mine", True)
 
 
+def test_a_file_from_0_3_0_renders_as_it_did_and_takes_new_worlds_beside_its_own():
+    bpy.ops.wm.open_mainfile(filepath=str(Path(__file__).with_name("0.3.0.blend")))
+    scene, old = bpy.context.scene, bpy.context.scene.world
+    as_saved = pytest.approx(list(scene["rendered"]), rel=0.01)
+    assert sets.render(samples=64).mean((0, 1)) == as_saved
+    generate("a sunlit room", room_use="LIGHT")
+    assert scene.objects["Room"].visible_shadow
+    ops.apply(world=old.name)
+    ops.sun_lamp()
+    ops.project(enable=False)
+    assert sets.render(samples=64).mean((0, 1)) == as_saved
+    ops.project()
+    ops.restore()
+    assert (scene.world.name, scene.objects["Room"].visible_shadow) == ("Mine", True)
+
+
 def test_the_batch_example_renders_one_picture_for_each_prompt(scene, tmp_path, monkeypatch):
     sets.camera((0, 0, 1))
     scene.render.engine, scene.cycles.samples, scene.render.resolution_percentage = "CYCLES", 1, 2

@@ -27,6 +27,7 @@ def lit(addon, scene):
         scene.unit_settings.scale_length, scene.cursor.location = unit, EYE / unit
         (room := sets.shell()).scale = (1 / unit,) * 3
         ops.generate(prompt="a room", seed=1, size=64, quality="DRAFT")
+        ops.project(enable=False)
         data = encode_exr(np.roll(painted(EYE, 128), 64 * quarter_turns, 1), {})
         addon("scene.world").texture(scene.world).image = addon("scene.world").packed_image("Known", data, "0")
         ops.adjust(rotation=90 * quarter_turns)

@@ -5,6 +5,7 @@ import sets
 from support import box_distances
 
 from panfusion import sphere
+from panfusion.formats.layouts import decode_layout
 
 TRUTH = box_distances(256, (-2, -3, -1.5), (3, 2, 1.3))
 
@@ -12,7 +13,7 @@ TRUTH = box_distances(256, (-2, -3, -1.5), (3, 2, 1.3))
 @pytest.fixture
 def read(addon, scene):
     def read(chosen=None, at=(0, 0, 1.5), **options):
-        snapshot = addon("room.geometry").copy_scene(bpy.context.evaluated_depsgraph_get(), chosen)
+        snapshot = addon("room.snapshot").copy_scene(bpy.context.evaluated_depsgraph_get(), chosen)
         return addon("room").read_room(snapshot, np.array(at), **options)
 
     return read
@@ -24,13 +25,6 @@ def uids(things):
 
 def assert_is(room, truth=TRUTH):
     np.testing.assert_allclose(room.distances, truth, rtol=1e-3)
-
-
-def join(things):
-    for thing in things:
-        thing.select_set(True)
-    bpy.context.view_layer.objects.active = things[0]
-    bpy.ops.object.join()
 
 
 def test_the_add_on_and_the_library_agree_on_directions(addon):
@@ -46,7 +40,7 @@ def test_the_room_is_found_and_the_props_are_not(read, build):
 
 
 def test_props_joined_into_the_room_are_left_out(read):
-    join([sets.shell(), *sets.props()])
+    sets.join([sets.shell(), *sets.props()])
     assert_is(read())
 
 
@@ -198,6 +192,96 @@ def test_a_viewpoint_outside_the_chosen_room_or_in_a_wall_is_named(read, addon):
             read(chosen, at=(3.1, 0, 1.5))
     with pytest.raises(addon("room").Outside):
         read(at=(9, 0, 1.5))
+
+
+@pytest.mark.parametrize("finish", [sets.glass, lambda: sets.material("Sheer", Alpha=0.5)])
+@pytest.mark.parametrize("joined", [False, True])
+def test_a_wall_of_glass_or_sheer_cloth_is_an_opening(read, finish, joined):
+    walls = sets.dress(sets.slabs(), sets.material("Plaster"))
+    walls[0].data.materials[0] = finish()
+    if joined:
+        sets.join(walls)
+    points = sphere.directions(256) * TRUTH[..., None]
+    for chosen in (None, walls[:1] if joined else walls):
+        distances = read(chosen).distances
+        assert np.isposinf(distances[110:140, 230:290]).all()
+        np.testing.assert_allclose(distances[points[..., 0] < 2.9], TRUTH[points[..., 0] < 2.9], rtol=1e-3)
+
+
+def test_a_shut_door_or_an_opaque_blind_is_no_opening(read):
+    sets.slabs(window=True)
+    sets.dress([sets.block((3.05, -1, 0.9), (3.06, 1, 2.2))], sets.material("Blind"))
+    assert np.isfinite(read().distances).all()
+
+
+def test_a_tree_outside_the_window_is_no_wall(read):
+    sets.slabs(window=True)
+    sets.block((4.5, -0.6, -0.2), (5, 0.6, 7), "Tree")
+    assert np.isposinf(read().distances[128, 256])
+
+
+@pytest.mark.parametrize(("eaves", "ridge"), [(2.5, 3.2), (0.8, 3.4), (2.4, 6)])
+def test_a_pitched_roof_keeps_its_eave_walls(read, eaves, ridge):
+    faces = sets.gabled(eaves, ridge)
+    sets.block((-0.8, -0.5, 0.7), (0.8, 0.5, 0.75), "Table")
+    room = read()
+    assert room.objects == uids(faces)
+    assert np.isfinite(room.distances).all()
+    assert_is(room, read(faces).distances)
+
+
+@pytest.mark.parametrize("at", [(1.5, 0, 1.5), (-1, 0, 1.5)])
+def test_a_double_height_room_keeps_both_storeys_and_its_gallery(read, at):
+    lower = sets.slabs()
+    lower[-1].location.z += sets.HEIGHT
+    upper = [((3.1, -3), (3.2, 2)), ((-2.2, -3), (-2.1, 2)), ((-2.2, -3.2), (3.2, -3.1)), ((-2.2, 2.1), (3.2, 2.2))]
+    upper = [sets.block((*low, sets.HEIGHT), (*high, 2 * sets.HEIGHT)) for low, high in upper]
+    gallery = sets.block((-2, -3, 2.6), (0, 2, sets.HEIGHT))
+    sets.block((2.1, -1.2, 0), (3, 1.2, 0.95), "Sofa")
+    assert_is(read(at=at), read([*lower, *upper, gallery], at=at).distances)
+
+
+def test_a_collection_instance_gives_its_shell_without_its_furniture_or_what_is_hidden(read):
+    walls, partitions = sets.slabs(), [sets.block((x, -3, 0), (x + 0.1, 2, sets.HEIGHT)) for x in (1, -1)]
+    holder = sets.instance([*walls, *sets.props(), *partitions])
+    partitions[0].hide_render = True
+    holder.instance_collection.children.link(hidden := bpy.data.collections.new("Cutters"))
+    holder.instance_collection.objects.unlink(partitions[1])
+    hidden.objects.link(partitions[1])
+    hidden.hide_render = True
+    for chosen in (None, [holder]):
+        assert_is(room := read(chosen))
+        assert room.objects == uids(walls)
+
+
+def test_a_linked_instance_with_furniture_is_never_made_a_stand_in(read, tmp_path):
+    sets.instance([*sets.slabs(), *sets.props()], tmp_path / "flat.blend")
+    assert_is(room := read())
+    assert room.objects == frozenset()
+
+
+def test_a_cursor_in_the_floor_slab_stands_on_the_floor(read):
+    sets.slabs()
+    sets.block((-0.5, -0.5, 0.25), (0.5, 0.5, 0.3), "Low table")
+    assert_is(read(at=(0, 0, -0.1), stand=True), box_distances(256, (-2, -3, -1.6), (3, 2, 1.2)))
+
+
+@pytest.mark.parametrize("cursor", [(3.1, 0, 1.5), (40, 0, 0)])
+def test_the_saved_layout_is_what_the_command_reads_and_the_camera_serves_for_a_lost_cursor(scene, tmp_path, cursor):
+    sets.slabs()[0].data.materials.append(sets.glass() if cursor[0] > 9 else None)
+    sets.camera((0, 0, 1.5))
+    scene.cursor.location = cursor
+    bpy.ops.panfusion.save_layout(filepath=str(tmp_path / "room é.exr"))
+    distances = decode_layout((tmp_path / "room é.exr").read_bytes())
+    np.testing.assert_allclose(distances[:, :180], TRUTH[:, :180], rtol=1e-5)
+    assert distances[128, 256] == pytest.approx(np.inf if cursor[0] > 9 else 3, rel=1e-3)
+    assert not bpy.data.images
+
+
+def test_with_no_room_no_layout_is_saved(scene, tmp_path):
+    with pytest.raises(RuntimeError, match="no room to save"):
+        bpy.ops.panfusion.save_layout(filepath=str(tmp_path / "room.exr"))
+    assert not list(tmp_path.iterdir())
 
 
 def test_the_rays_meet_what_blenders_own_do(addon):

@@ -200,12 +200,16 @@ def test_cuda_in_its_own_type_stays_near_the_cpu(pipe):
 
 @pytest.mark.parametrize(("capability", "dtype"), [((7, 5), torch.float32), ((8, 6), torch.bfloat16)])
 def test_the_type_follows_the_gpu_and_is_never_fp16(monkeypatch, capability, dtype):
+    monkeypatch.delenv("PANFUSION_FP32", raising=False)
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
     assert hardware.choose_dtype(torch.device("cuda")) == dtype
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc/cpuinfo")
-def test_the_type_follows_the_cpu():
+def test_the_type_follows_the_cpu_unless_fp32_is_asked_for(monkeypatch):
+    monkeypatch.setenv("PANFUSION_FP32", "1")
+    assert hardware.choose_dtype(torch.device("cpu")) == torch.float32
+    monkeypatch.delenv("PANFUSION_FP32")
     native = "avx512_bf16" in Path("/proc/cpuinfo").read_text()
     assert hardware.choose_dtype(torch.device("cpu")) == (torch.bfloat16 if native else torch.float32)
 

@@ -57,6 +57,16 @@ def test_the_base_loss_falls(batches, tmp_path):
     assert np.mean(losses[-15:]) < 0.8 * np.mean(losses[:15])
 
 
+def test_without_bf16_the_optimizer_multiplies_in_fp32(monkeypatch):
+    monkeypatch.setenv("PANFUSION_FP32", "1")
+    model = torch.nn.Linear(32, 32)
+    model(torch.randn(64, 32)).square().mean().backward()
+    with torch.profiler.profile(record_shapes=True) as profile:
+        loop.Optimizer(model, muon=True).step(1e-3)
+    products = [event for event in profile.events() if event.name == "aten::addmm"]
+    assert {event.input_dtypes[0] for event in products} == {"float"}
+
+
 def test_the_adapter_learns_on_a_frozen_base(batches, tmp_path):
     pipe = batches.pipe
     frozen, fresh = copy.deepcopy(pipe.unet.state_dict()), copy.deepcopy(pipe.adapter.state_dict())

@@ -1,0 +1,96 @@
+"""The outside of a room: the sentence, the sun, and the list of an HDRI's sources."""
+
+import json
+
+import numpy as np
+import pytest
+from panfusion_backend.request import Request, build
+
+from panfusion import sphere
+from panfusion.color import LUMA
+from panfusion.errors import PanFusionError
+from panfusion.hdr import sun
+from panfusion.hdr.sources import find_sources
+from panfusion.outside import derive
+
+OFFERED = [(-70, 10), (120, 32)]
+
+
+@pytest.mark.parametrize(
+    ("prompt", "own_words", "sentence"),
+    [
+        ("a living room", "", "a garden with trees by day under a clear sky"),
+        ("my study, looking out over the ocean as the sun goes down", "", "a shore at sunset under a clear sky"),
+        ("a downtown office on a drizzly morning", "", "a city by day in the rain"),
+        ("the kitchen at 11:30 p.m.", "", "a garden with trees at night"),
+        ("a sunny loft, with a few clouds", "", "a garden with trees by day under a clear sky"),
+        ("a red desert at dusk", "", "a red desert at dusk"),
+        ("a foggy bedroom at dawn", "a pine forest", "a pine forest at sunset in fog"),
+        ("a sunlit loft", "a street at night", "a street at night"),
+    ],
+)
+def test_the_outside_has_the_prompts_view_hour_and_weather(prompt, own_words, sentence):
+    assert derive(prompt, own_words).sentence == sentence
+
+
+@pytest.mark.parametrize(("prompt", "place"), [("a sunny forest cabin", OFFERED[1]), ("a beach at sunset", OFFERED[0])])
+def test_every_seed_has_one_hard_sun_where_it_was_offered_with_a_real_days_share(runner, prompt, place):
+    for seed in range(4):
+        result = runner.run(
+            Request(prompt=prompt, outside="", sun_places=OFFERED, seed=seed, size=512, quality="draft")
+        )
+        light, direction = json.loads(result.header["light"]), sphere.axes(*place)[0]
+        assert direction @ light["direction"] > np.cos(np.radians(1))
+        assert 0.4 < light["share"] < 0.8
+        assert light["angle"] < 2
+        assert result.radiance[sphere.directions(256) @ direction < np.cos(np.radians(3))].max() < 5
+
+
+@pytest.mark.parametrize("prompt", ["an overcast loft", "a bedroom in the fog", "a kitchen at dusk"])
+def test_no_seed_has_a_sun_where_none_shines(runner, prompt):
+    for seed in range(2):
+        result = runner.run(
+            Request(prompt=prompt, outside="", sun_places=OFFERED, seed=seed, size=256, quality="draft")
+        )
+        assert not json.loads(result.header["outside"])["sun"]
+        assert result.radiance.max() < 5
+
+
+def test_the_glow_moves_with_the_sun_and_the_ground_only_turns():
+    rays = sphere.directions(128)
+    picture = np.exp(30 * (rays @ sphere.axes(40, 45)[0] - 1))[..., None] + (rays[..., 2:] < 0) * (1.5 + rays) / 4
+    painted = sun.painted_sun(picture := picture.astype(np.float32))
+    assert painted == pytest.approx((40, 45), abs=2)
+    moved = sun.move_glow(picture, (40, 45), (-50, 28))
+    assert sun.painted_sun(moved) == pytest.approx((-50, 28), abs=2)
+    np.testing.assert_allclose(moved[64:], np.roll(picture, -64, 1)[64:], atol=1e-5)
+
+
+def test_the_sources_and_what_is_left_add_up_to_the_panorama():
+    rays, radiance = sphere.directions(128), np.full((128, 256, 3), 0.2, np.float32)
+    lamp, window = sphere.axes(30, 60)[0], sphere.axes(180, 0)[0]  # the window lies across the wrap
+    radiance[rays @ lamp > np.cos(np.radians(3))] = (300, 200, 100)
+    radiance[rays @ window > np.cos(np.radians(12))] = 6
+    found = find_sources(radiance)
+    np.testing.assert_allclose([source.direction for source in found.sources], [lamp, window], atol=0.02)
+    assert found.sources[1].width == pytest.approx(21, abs=2)
+    total = sphere.flux(np.minimum(radiance, found.floor)) + np.sum([source.flux for source in found.sources], 0)
+    assert total @ LUMA == pytest.approx(sphere.flux(radiance) @ LUMA, rel=0.01)
+
+
+@pytest.mark.parametrize("level", [0, 0.5])
+def test_an_even_panorama_has_no_sources(level):
+    assert find_sources(np.full((32, 64, 3), level, np.float32)).sources == []
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        ({"sun_places": OFFERED}, "need `outside`"),
+        ({"outside": "", "layout": b"x"}, "no layout"),
+        ({"outside": "", "sun_places": [(0, -10)]}, "greater than or equal to 1"),
+    ],
+)
+def test_a_request_that_makes_no_sense_is_refused(given, cause):
+    with pytest.raises(PanFusionError, match=cause):
+        build(Request, prompt="a loft", **given)
