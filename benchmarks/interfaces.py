@@ -1,12 +1,11 @@
 """Times the starter through the library, the command, HTTP and Blender, at a usual and at a large size.
 
-    python benchmarks/interfaces.py
+    python -m benchmarks.interfaces
 
 Each figure is the median of three runs. The command starts cold every time; the others are warm.
 """
 
 import os
-import runpy
 import statistics
 import subprocess
 import sys
@@ -19,6 +18,8 @@ from typing import Any
 
 import bpy
 import numpy as np
+from examples.interior import living_room
+from examples.light_a_room import install_addon
 from panfusion_backend.request import Request
 from panfusion_backend.runner import Runner
 
@@ -93,11 +94,9 @@ def library_and_command(folder: Path) -> None:
 
 
 def http_and_blender(folder: Path) -> None:
-    demo = runpy.run_path(str(Path(__file__).parent.parent / "examples/light_a_room.py"))
     bpy.ops.wm.read_factory_settings(use_empty=True)
-    demo["build_room"]()
-    demo["build_props"]()
-    demo["install_addon"](folder)
+    living_room.blockout()
+    install_addon(folder)
     bpy.ops.panfusion.generate(prompt=PROMPT)
     names = ("link.generation", "link.local", "work", "order", "explore")
     generation, local, work, order, explore = (sys.modules[f"bl_ext.demo.panfusion.{name}"] for name in names)
@@ -121,7 +120,7 @@ def http_and_blender(folder: Path) -> None:
                 order.read(bpy.context, lambda name: given.get(name, getattr(settings, name)), new_seed=True)
             )
 
-        given["prompt"] = PROMPT
+        given.setdefault("prompt", PROMPT)
         return drive(steps())
 
     whole = partial(work.generate, count=1, download=False, can_ask=False)
@@ -142,7 +141,9 @@ def http_and_blender(folder: Path) -> None:
             props.objects.link(thing := bpy.data.objects.new("Crumb", crumb))
             thing.location = place
         bpy.context.view_layer.update()
-        report(f"Blender, room to world among {count:,} objects", partial(from_panel, whole, size=1024))
+        report(
+            f"Blender, room to world among {count:,} objects", partial(from_panel, whole, size=1024, room_use="PAINT")
+        )
         name = bpy.context.scene.world.name
         for operator, given in {
             "adjust": {"exposure": 1},
@@ -152,7 +153,9 @@ def http_and_blender(folder: Path) -> None:
             "apply": {"world": name},
         }.items():
             report(f"Blender, {operator} among {count:,}", partial(getattr(bpy.ops.panfusion, operator), **given), 1)
+        report(f"Blender, lighting among {count:,}", partial(from_panel, whole, size=1024, room_use="LIGHT"))
     bpy.data.batch_remove(list(props.objects))
+    bpy.ops.panfusion.restore()
 
     dense = bpy.data.objects["Room"].modifiers.new("Dense", "SUBSURF")
     dense.subdivision_type = "SIMPLE"
@@ -160,6 +163,13 @@ def http_and_blender(folder: Path) -> None:
         dense.levels = levels
         count = len(bpy.data.objects["Room"].evaluated_get(bpy.context.evaluated_depsgraph_get()).data.loop_triangles)
         report(f"Blender, finding a room of {count:,} triangles", partial(from_panel, work.prepare))
+        report(f"Blender, lighting a room of {count:,} triangles", partial(from_panel, whole, room_use="LIGHT"), 1)
+
+    bpy.ops.wm.read_homefile(use_empty=True)
+    living_room.furnished()
+    for size in SIZES:
+        for prompt in ("a sunlit room", "a room at night"):
+            report(f"Blender, lighting {prompt}, {size}", partial(from_panel, whole, size=size, prompt=prompt))
     bpy.ops.preferences.addon_disable(module="bl_ext.demo.panfusion")
     report("Blender, enabling the add-on", partial(bpy.ops.preferences.addon_enable, module="bl_ext.demo.panfusion"), 1)
     bpy.ops.preferences.addon_disable(module="bl_ext.demo.panfusion")

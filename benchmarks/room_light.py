@@ -100,11 +100,12 @@ def by_hand(weather: str, picture: Path) -> Score:
 
     def sunlit(rotation: float) -> float:
         sky.sun_rotation = rotation
-        luminance = render(32, 8)
-        return float(np.mean(luminance > 5 * np.median(luminance)) + 1e-3 * np.log(luminance.mean() + 1e-9))
+        return float(np.mean(render(24, 64) > 0.6))
 
     if weather == "sunny":
+        bounces, scene.cycles.diffuse_bounces = scene.cycles.diffuse_bounces, 0
         sky.sun_rotation = max(np.radians(np.arange(20, 380, 45)), key=sunlit)
+        scene.cycles.diffuse_bounces = bounces
     knob, name = strength, "default_value"
     room = sys.modules[f"{MODULE}.room.site"].locate
     site = sys.modules[f"{MODULE}.order"].read_site(bpy.context, partial(getattr, scene.panfusion))

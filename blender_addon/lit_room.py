@@ -125,7 +125,7 @@ def inside_of(planned: Plan) -> Inside:
 def lamps_from(planned: Plan, inside: Inside, header: dict[str, str], sky: Sky) -> list[Lamp]:
     sources = Source.all_in(header)
     walls = [float(inside.distances[rays.pixels(source.direction, LAYOUT_HEIGHT)]) for source in sources]
-    return for_lit_room(sources, walls, planned.stage.tracer, inside.origin, by_day=not sky.is_dark)
+    return for_lit_room(sources, walls, planned.survey, inside.origin, by_day=not sky.is_dark)
 
 
 def _counted(count: int, one: str, several: str) -> list[str]:
@@ -140,6 +140,7 @@ def furnish(new: World, planned: Plan, sky: Sky, exposure: Exposure) -> str:
     sockets["indoors"].default_value = 1
     if not planned.is_exterior:
         sockets["eevee_low"].default_value = sockets["eevee_high"].default_value = exposure.ambient
+        sockets["eevee_slant"].default_value = exposure.slant
     world.add_eevee_output(new)
     if exposure.is_lamplit:  # Cycles' samples are then better spent on the lamps
         new.cycles.sampling_method = "NONE"

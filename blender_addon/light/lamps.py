@@ -8,13 +8,16 @@ import numpy as np
 
 from . import LUMA, tangents
 from .openings import Opening
+from .survey import Survey
 from .tracer import Tracer
 
 SMALL = 14  # degrees: a source that is narrower is a bulb, and shines all around
-MAX_LAMPS = 5  # in a lit room
+MOST = 3  # of each kind, in a lit room
+OVERHEAD = 0.45  # the Z of a direction above which a source is on the ceiling
 CEILING = 1.4  # metres above the eye: where a lamp hangs in a room with an open top
 DOWN = np.array([0.0, 0.0, -1.0])
-WARM, NEUTRAL, COOL = np.array([[1.0, 0.76, 0.52], [1.0, 0.92, 0.8], [0.96, 0.98, 1.0]])
+DAYLIGHT, LAMPLIGHT = np.array([1.0, 0.97, 0.93]), np.array([1.0, 0.82, 0.62])
+ACCENT = 0.45 * np.array([1.0, 0.68, 0.4])  # the power of the lamps along the walls, beside the ceiling's
 
 
 @dataclass(frozen=True)
@@ -88,10 +91,18 @@ def for_painted_room(sources: list[Source], shell: Tracer, openings: list[Openin
     return lamps
 
 
-def _clear_of_things(scene: Tracer, position: np.ndarray, room_for: float) -> np.ndarray:
+def _clear_of_things(scene: Tracer, position: np.ndarray, beside: float, above: float) -> np.ndarray:
     """Moved away from whatever is so near that the lamp would burn it out."""
-    ways = np.concatenate([np.eye(3), -np.eye(3)])
-    return position - (room_for - scene.cast(position, ways).distances).clip(0) @ ways
+    for axis, wanted in zip(np.eye(3)[::-1], (above, beside, beside), strict=True):
+        ahead, behind = scene.cast(position, np.stack([axis, -axis])).distances
+        wanted = min(wanted, (ahead + behind) / 2)
+        position = position + axis * (max(0, wanted - behind) - max(0, wanted - ahead))
+    return position
+
+
+def _downlight(scene: Tracer, position: np.ndarray) -> Lamp:
+    """It leaves the ceiling dim, and makes a pool of light."""
+    return Lamp("AREA", _clear_of_things(scene, position, 1.4, 0.3), DOWN, 0.5, 0.5, np.ones(3))
 
 
 def _is_rim(source: Source, sources: list[Source]) -> bool:
@@ -103,33 +114,43 @@ def _is_rim(source: Source, sources: list[Source]) -> bool:
 
 
 def for_lit_room(
-    sources: list[Source], walls: list[float], scene: Tracer, origin: np.ndarray, *, by_day: bool
+    sources: list[Source], walls: list[float], survey: Survey, origin: np.ndarray, *, by_day: bool
 ) -> list[Lamp]:
     """Their powers are right only among each other. `walls` says how far the bare wall behind each source is.
 
-    The room's own surfaces now make the bounce, so what was painted on the floor, or as a glow, is left out.
+    The room's own surfaces now make the bounce, so what was painted on the floor, or as a glow, is left out. By day the
+    painted windows are the key light, and by night the ceiling lamps, with the lamps along the walls as accents.
     """
-    lamplight = NEUTRAL if by_day else WARM
-    lamps: list[Lamp] = []
+    scene, seen = survey.tracer, survey.points[: survey.seen]
+    overhead: list[Lamp] = []
+    beside: list[Lamp] = []
+    sideways = [source for source in sources if -0.25 < source.direction[2] <= OVERHEAD]
     for source, wall in zip(sources, walls, strict=True):
         rise = source.direction[2]
-        is_overhead = rise > 0.45
-        is_outdoors = np.isinf(wall) and not is_overhead  # the moon or a street lamp, through a window
-        if rise < -0.25 or is_outdoors or _is_rim(source, sources):
-            continue
         hit = scene.cast(origin, source.direction[None])
-        reach = min(wall if np.isfinite(wall) else CEILING / rise, hit.distances[0])
-        if by_day and not is_overhead and reach > 0.6 * wall:
-            window = _on_surface(source, source.direction * reach, hit.normals[0])
-            lamp = replace(window, position=origin + window.position, width=max(window.width, 0.8), height=1.2)
-            colour = COOL
-        else:
-            bulb = _bulb(source, source.direction * max(reach - 0.3, reach / 2), 0.3 if is_overhead else 0.22)
-            lamp = replace(bulb, position=_clear_of_things(scene, origin + bulb.position, 0.75 if is_overhead else 0.4))
-            colour = lamplight
-        # A painted ceiling lamp outshines all else, and would light the room flat.
-        weight = (lamp.power @ LUMA) ** 0.35 * (0.6 if is_overhead else 1)
-        lamps.append(replace(lamp, power=colour / (colour @ LUMA) * weight))
-    if not lamps:
-        lamps.append(Lamp("POINT", _clear_of_things(scene, origin - 0.4 * DOWN, 0.6), DOWN, 0.3, 0.3, lamplight))
-    return lamps[:MAX_LAMPS]
+        reach = min(wall, hit.distances[0])
+        weight = float(source.flux @ LUMA) ** 0.5  # painted lights differ more than is pleasant
+        if rise > OVERHEAD and not _is_rim(source, sources):
+            reach = min(reach, CEILING / rise) if np.isinf(wall) else reach
+            overhead.append(_downlight(scene, origin + 0.9 * reach * source.direction).scaled(weight))
+        elif -0.25 < rise <= OVERHEAD and np.isfinite(wall) and not _is_rim(source, sideways):
+            if by_day:
+                # Light that comes out of a blank wall in the picture looks wrong.
+                if abs(hit.normals[0, 2]) > 0.7 or (np.linalg.norm(seen - hit.points, axis=1) < 0.5).any():
+                    continue
+                window = _on_surface(source, source.direction * reach, hit.normals[0])
+                lamp = replace(
+                    window, position=origin + window.position * (1, 1, 0), width=max(window.width, 1), height=1.2
+                )
+            else:
+                position = _clear_of_things(scene, origin + max(reach - 0.3, reach / 2) * source.direction, 0.6, 0.4)
+                lamp = Lamp("POINT", position, DOWN, 0.2, 0.2, np.ones(3))
+            beside.append(replace(lamp, power=np.full(3, weight)))
+
+    def sharing(lamps: list[Lamp], power: np.ndarray) -> list[Lamp]:
+        return [lamp.scaled(power / sum(one.power[0] for one in lamps)) for lamp in lamps]
+
+    if by_day and beside:
+        return sharing(beside[:MOST], DAYLIGHT)
+    overhead = overhead or [_downlight(scene, origin - 0.6 * DOWN)]
+    return sharing(overhead[:MOST], DAYLIGHT if by_day else LAMPLIGHT) + sharing(beside[:MOST], ACCENT)

@@ -7,7 +7,7 @@ import numpy as np
 from ..room import rays
 from ..room.materials import Surface
 from ..room.shot import OwnLamp, Shot
-from . import LUMA
+from . import LUMA, unit
 from .lamps import Lamp
 from .openings import Opening
 from .survey import Survey, scatter
@@ -17,11 +17,12 @@ MAX_GAIN = 500  # where daylight would need more, the openings are mere cracks
 LEAST_SHARE = 0.25  # of a well exposed picture's light, however bright the artist's own lamps are
 VIEW = 3.5  # the view through a window is overexposed, but only so far that it can still be made out
 MAX_OWN_LAMPS = 24
+AMBIENT, SLANT = 0.8, 0.8  # EEVEE's plain world casts no shadows, so it is kept a little dim, and one-sided
 
 # The picture's median, and the colour of its light.
-KEYS = {"day": 0.25, "sunset": 0.2, "dusk": 0.16, "night": 0.15}
+KEYS = {"day": 0.25, "sunset": 0.2, "dusk": 0.16, "night": 0.16}
 SUNNY, GREY = np.array([1.0, 0.97, 0.92]), np.array([0.96, 0.99, 1.04])
-SUNSET, LAMPLIT = np.array([1.0, 0.82, 0.66]), np.array([1.0, 0.74, 0.5])
+SUNSET, LAMPLIT = np.array([1.0, 0.82, 0.66]), np.array([1.0, 0.78, 0.57])
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,8 @@ class Exposure:
     gain: np.ndarray  # of the world's light, for each channel
     view: float  # of what the camera sees of the world
     lamps: list[Lamp]  # with the portals
-    ambient: np.ndarray  # the radiance of an even world that stands for the bounced light in EEVEE
+    ambient: np.ndarray  # the radiance of a plain world that stands for the bounced light in EEVEE
+    slant: np.ndarray  # that world is brighter in this direction, by this share, so that shapes stay readable
     is_lamplit: bool = False  # and the world adds little
 
 
@@ -140,10 +142,24 @@ class Meter:
         position = opening.centre + 0.01 * opening.normal
         return Lamp("PORTAL", position, opening.normal, opening.width, opening.height, power)
 
+    def _unframed(self, openings: list[Opening]) -> np.ndarray:
+        """Which of the rays that left did so through none of the openings."""
+        escapes = self._survey.escapes
+        starts = self._survey.points[escapes.samples]
+        missed = [np.isinf(opening.distances(starts, escapes.directions)) for opening in openings]
+        return np.all([np.ones(len(starts), bool), *missed], 0)
+
+    def _ambient(self, irradiance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The radiance and the slant of a world that would give about this, if nothing were in its way."""
+        irradiance, normals = irradiance[: self._survey.seen], self._survey.normals[: self._survey.seen]
+        luminance = irradiance @ LUMA
+        slant = SLANT * unit((luminance - luminance.mean()) @ normals)
+        return AMBIENT * np.median(irradiance / (1 + 2 / 3 * normals @ slant)[:, None], 0) / np.pi, slant
+
     def expose(self, sky: Sky, openings: list[Opening], lamps: list[Lamp], *, exterior: bool) -> Exposure:
         survey, scale = self._survey, 1 / self._shot.exposure
         if not survey.seen:
-            return Exposure(np.full(3, scale), scale, [], sky.radiance.mean((0, 1)) * scale)
+            return Exposure(np.full(3, scale), scale, [], sky.radiance.mean((0, 1)) * scale, np.zeros(3))
         # A white room should look white, and a dark one dark.
         paleness = np.clip((np.median(self._albedo[: survey.seen] @ LUMA) / 0.55) ** 0.4, 0.75, 1.15)
         key, daylight = KEYS[sky.time] * paleness * scale, self._daylight(sky)
@@ -167,12 +183,8 @@ class Meter:
             lamps = [lamp.scaled(power) for lamp in lamps]
             bounced = bounced + lamplight.bounced * power
 
-        starts, directions = survey.points[survey.escapes.samples], survey.escapes.directions
-        in_the_open = np.ones(len(starts), bool)
-        for opening in openings:
-            in_the_open &= np.isinf(opening.distances(starts, directions))
-        ambient = np.median((bounced + self._from_sky(sky, in_the_open) * gain)[: survey.seen], 0) / np.pi
+        ambient, slant = self._ambient(bounced + self._from_sky(sky, self._unframed(openings)) * gain)
         is_lamplit = bool(lamps) and sky.sun_direction is None
         portals = [] if is_lamplit else [self._portal(opening, sky).scaled(gain) for opening in openings]
         view = min(strength, (1 if sky.time == "night" else VIEW) * scale)
-        return Exposure(gain, view, portals + lamps, ambient, is_lamplit)
+        return Exposure(gain, view, portals + lamps, ambient, slant, is_lamplit)

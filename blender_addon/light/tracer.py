@@ -6,7 +6,6 @@ import numpy as np
 from mathutils.bvhtree import BVHTree
 
 from ..room.geometry import PROP_SIZE, Faces, Mesh, Shape, Snapshot, join
-from ..room.materials import CLEAR
 from . import dot, unit
 
 BUDGET = 100_000  # triangles
@@ -58,8 +57,9 @@ class Tracer:
         self._tree = BVHTree.FromPolygons(mesh.vertices.tolist(), mesh.triangles.tolist(), all_triangles=True)
         a, b, c = mesh.vertices[mesh.triangles].swapaxes(0, 1)
         self.normals = unit(np.cross(b - a, c - a))
-        through = np.array([surface.through for surface in snapshot.surfaces])[mesh.materials]
-        through[through <= CLEAR] = 0
+        # What the folds of a curtain reflect, they partly reflect onwards.
+        through = np.array([min(1, surface.through + 0.7 * surface.albedo.mean()) for surface in snapshot.surfaces])
+        through = (through * snapshot.is_clear)[mesh.materials]
         casts_shadow = np.array([thing.casts_shadow for thing in snapshot.things])[mesh.things]
         camera_sees = np.array([thing.camera_sees for thing in snapshot.things])[mesh.things]
         self._for_light = np.where(casts_shadow, through, 1)

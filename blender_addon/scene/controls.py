@@ -59,6 +59,7 @@ ROOM = {  # more inputs of the Grade group, which a world from before version 0.
     # Walls do not keep the world's light out in EEVEE, so there it is held between these.
     "eevee_low": Input("EEVEE Least", (0, 0, 0)),
     "eevee_high": Input("EEVEE Most", (UNLIMITED,) * 3),
+    "eevee_slant": Input("EEVEE Brighter Side", (0, 0, 0)),
 }
 
 
@@ -121,6 +122,9 @@ def _grade(g: Graph, given: dict[str, Any]) -> dict[str, Any]:
         "SCALE", light, g("Mix", g.light_path("Is Transmission Ray"), 1, given["caustics"], data_type="FLOAT")
     )
     limited = g.vector("MINIMUM", g.vector("MAXIMUM", light, given["eevee_low"]), given["eevee_high"])
+    limited = g.vector(
+        "SCALE", limited, g.math("ADD", 1, g.vector("DOT_PRODUCT", given["looking"], given["eevee_slant"]))
+    )
     view, grade = g.vector("SCALE", colour, given["view"]), g.vector("SCALE", tint, gain)
     return {
         "Colour": g.vector("MULTIPLY", g.mix(seen, light, view), grade),

@@ -12,6 +12,7 @@ from ..light.lamps import Lamp
 from . import attached, controls, world
 
 POWER = "power"  # a lamp's own property: its watts when the world's Exposure is 0
+PORTAL_BOOST = 1.6  # only EEVEE uses a portal's power, and there it also stands for some of the bounced light
 _NAMES = {"POINT": "PanFusion Lamp", "AREA": "PanFusion Window", "PORTAL": "PanFusion Portal"}
 
 
@@ -25,7 +26,7 @@ def _add(source: World, lamp: Lamp, metres: float, dimmer: str = "") -> Object:
         data.size_y = lamp.height / metres
         data.cycles.is_portal = lamp.kind == "PORTAL"
     watts = max(float(lamp.power.max()), 1e-9)
-    data[POWER] = watts / metres**2
+    data[POWER] = watts / metres**2 * (PORTAL_BOOST if lamp.kind == "PORTAL" else 1)
     data.id_properties_ui(POWER).update(min=0, description="Watts, when the world's Exposure is 0")
     sun_out = controls.source(source, "sun_out")
     controls.follow(data, source, lamp.power / watts, f"p{dimmer}", p=(data, f'["{POWER}"]'), s=sun_out)

@@ -31,9 +31,8 @@ def _glass(g: Graph, own: NodeSocket, tint: NodeSocket, is_on: NodeSocket) -> li
     clear = g("BsdfTransparent", tint)
     # Rays that have bounced must pass straight too, or the light would be counted twice.
     is_light = g.any_of(*map(g.light_path, ("Is Shadow Ray", "Is Diffuse Ray", "Diffuse Depth", "Glossy Depth")))
-    pane = g("MixShader", 0.04, clear, g("BsdfAnisotropic", (1, 1, 1, 1), 0))
-    for_eevee = g("MixShader", g.light_path("Is Shadow Ray"), pane, clear)
-    return [g("MixShader", g.math("MULTIPLY", is_on, is_light), own, clear), g("MixShader", is_on, own, for_eevee)]
+    through = g("BsdfTransparent", g.vector("SCALE", tint, 0.96))  # each face reflects the rest
+    return [g("MixShader", g.math("MULTIPLY", is_on, is_light), own, through), g("MixShader", is_on, own, clear)]
 
 
 def _lawn(g: Graph, own: NodeSocket, grey: NodeSocket, is_on: NodeSocket) -> list[NodeSocket]:
@@ -77,7 +76,7 @@ def _insert(material: Material, edit: Edit) -> None:
     if output is None or not output.inputs[0].is_linked:
         return
     surface = materials.describe(material, reads_images=True)
-    colour = 0.96 * surface.refracted if edit is Edit.GLASS else [surface.albedo @ LUMA] * 3
+    colour = surface.refracted if edit is Edit.GLASS else [surface.albedo @ LUMA] * 3
     g = Graph(material.node_tree)
     node = g.node("Group", output.inputs[0].links[0].from_socket, (*colour, 1), node_tree=_group(edit))
     node.location = (output.location.x, output.location.y + 200)

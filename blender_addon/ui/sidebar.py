@@ -46,6 +46,7 @@ def _outcome(layout: Any, context: Any) -> None:
         is_painted = record["use"] == "PAINT"
         other = row.operator("panfusion.generate", text="Light It Instead" if is_painted else "Paint It Instead")
         other.room_use = "LIGHT" if is_painted else "PAINT"
+        other.prompt = context.scene.panfusion.prompt or record["prompt"]  # a script may have made the world
         row.operator("panfusion.select_changed", text="", icon="RESTRICT_SELECT_OFF")
 
 
