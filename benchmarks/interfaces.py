@@ -18,11 +18,11 @@ from typing import Any
 
 import bpy
 import numpy as np
-from examples.interior import living_room
-from examples.light_a_room import install_addon
 from panfusion_backend.request import Request
 from panfusion_backend.runner import Runner
 
+from examples.interior import living_room
+from examples.light_a_room import install_addon
 from panfusion.scenes.dataset import compose
 
 PROMPT = "a quiet study with green walls in the afternoon"

@@ -26,7 +26,7 @@ from panfusion.color import LUMA
 from panfusion.files import muted
 from panfusion.hdr.sources import find_sources
 
-NAMES = ("living room", "small window", "pitched roof", "double height", "dark study", "windowless")
+NAMES = ("living room", "small window", "pitched roof", "windowless")
 PROMPTS = {"overcast": "an overcast room", "night": "a room at night", "sunny": "a sunlit room"}
 EYE = (0, 0, 1.6)
 PLACES = np.array([(0, 0, 0), (0.6, 0.4, -0.1), (-0.6, 0.4, 0.15), (0.6, -0.6, 0.15), (-0.6, -0.6, -0.35)])

@@ -15,6 +15,7 @@ from .light.openings import Opening, find_openings
 from .light.survey import Survey
 from .link.steps import Steps, aside
 from .room import materials, rays
+from .room.shot import looking_around
 from .room.site import Choice, Site, Stage, Use
 from .scene import controls, lamps, material_edits, world
 from .scene.material_edits import Edit
@@ -22,6 +23,7 @@ from .scene.material_edits import Edit
 IN_THE_OPEN = 0.2  # where this share of the rays from what the camera sees leave, there is no need for portals
 TEXTURED = 6  # so many of the materials that fill most of the room have their images read
 LAYOUT_HEIGHT = 128
+GLOW = 4  # seen from outside by night, a room is this much brighter than a photograph from within shows it
 
 
 @dataclass(frozen=True)
@@ -97,6 +99,12 @@ def plan(site: Site, choice: Choice, stage: Stage) -> Steps[Plan]:
     return Plan(choice, stage, survey, meter, openings, places, ids)
 
 
+def plan_indoors(site: Site, exterior: Plan) -> Steps[Plan]:
+    """For the lamps that make a building's windows glow by night."""
+    stage = replace(exterior.stage, camera=looking_around(exterior.stage.eye))
+    return plan(site, replace(exterior.choice, use=Use.LIGHT), stage)
+
+
 def sky_of(header: dict[str, str], rotation: float) -> Sky:
     """In the scene's axes."""
     outside, light = json.loads(header["outside"]), json.loads(header["light"])
@@ -126,6 +134,15 @@ def lamps_from(planned: Plan, inside: Inside, header: dict[str, str], sky: Sky) 
     sources = Source.all_in(header)
     walls = [float(inside.distances[rays.pixels(source.direction, LAYOUT_HEIGHT)]) for source in sources]
     return for_lit_room(sources, walls, planned.survey, inside.origin, by_day=not sky.is_dark)
+
+
+def expose(planned: Plan, indoors: Plan, sky: Sky, fittings: list[Lamp]) -> Exposure:
+    """`indoors` is the plan that the lamps were made for. In an exterior shot, that is another."""
+    exposure = indoors.meter.expose(sky, indoors.openings, fittings, exterior=indoors.is_exterior)
+    if indoors is planned:
+        return exposure
+    glowing = [lamp.scaled(GLOW) for lamp in exposure.lamps if lamp.kind != "PORTAL"]
+    return replace(planned.meter.expose(sky, [], [], exterior=True), lamps=glowing)
 
 
 def _counted(count: int, one: str, several: str) -> list[str]:
@@ -165,6 +182,8 @@ def furnish(new: World, planned: Plan, sky: Sky, exposure: Exposure) -> str:
     sentences = [f"Added {', '.join(added)}."] if added else []
     if local := [material.name for material in panes if not material.library]:
         sentences.append(f"Light now passes through {', '.join(local)}.")
+    if (stops := planned.meter.own_stops) > 1:
+        sentences.append(f"Your own lamps alone overexpose it by {stops:.0f} EV: turn them down to see this light.")
     if lawns := [material.name for material in edited[Edit.LAWN] if not material.library]:
         sentences.append(f"The light from {', '.join(lawns)} is no longer green.")
     if linked := [material.name for material in panes if material.library]:

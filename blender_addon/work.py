@@ -98,13 +98,15 @@ def light(scene: Scene, new: World, stand_ins: frozenset[int]) -> None:
 def _lit(
     ready: Ready, plan: lit_room.Plan, header: dict[str, str], paint: Callable[[Request], Steps[generation.Result]]
 ) -> Steps[Furnish]:
-    sky, lamps = lit_room.sky_of(header, ready.order.rotation or 0), []
-    if not plan.is_exterior and (yield from aside(plan.meter.is_too_dark, sky)):
-        inside = yield from aside(lit_room.inside_of, plan)
+    sky, indoors, lamps = lit_room.sky_of(header, ready.order.rotation or 0), plan, []
+    if plan.is_exterior and sky.is_dark and plan.choice.room is not None:
+        indoors = yield from lit_room.plan_indoors(ready.order.site, plan)
+    if not indoors.is_exterior and (yield from aside(indoors.meter.is_too_dark, sky)):
+        inside = yield from aside(lit_room.inside_of, indoors)
         request = {name: ready.order.request[name] for name in WORDS} | SMALL | ready.steered(inside.distances)
         painted = yield from paint(request | {"prompt": json.loads(header["outside"])["inside"][-MAX_PROMPT:]})
-        lamps = yield from aside(lit_room.lamps_from, plan, inside, painted.header, sky)
-    exposure = yield from aside(lambda: plan.meter.expose(sky, plan.openings, lamps, exterior=plan.is_exterior))
+        lamps = yield from aside(lit_room.lamps_from, indoors, inside, painted.header, sky)
+    exposure = yield from aside(lit_room.expose, plan, indoors, sky, lamps)
     return lambda new: lit_room.furnish(new, plan, sky, exposure)
 
 

@@ -16,6 +16,7 @@ SATURATION = 0.45  # how much of its colour the sky's light keeps. A lawn's keep
 MAX_GAIN = 500  # where daylight would need more, the openings are mere cracks
 LEAST_SHARE = 0.25  # of a well exposed picture's light, however bright the artist's own lamps are
 VIEW = 3.5  # the view through a window is overexposed, but only so far that it can still be made out
+OUTDOORS = 1.3  # an exterior shot is exposed this much brighter
 MAX_OWN_LAMPS = 24
 AMBIENT, SLANT = 0.8, 0.8  # EEVEE's plain world casts no shadows, so it is kept a little dim, and one-sided
 
@@ -112,13 +113,21 @@ class Meter:
         """The luminance of the samples that the camera sees."""
         return (self._albedo * irradiance / np.pi)[: self._survey.seen] @ LUMA
 
-    def _gain(self, light: np.ndarray, beside: np.ndarray, key: float) -> float:
-        """What brings the picture's median to the key, when it has the light `beside` too. Windows count as bright."""
+    def _gain(self, light: np.ndarray, beside: np.ndarray, key: float, *, sky_is_dark: bool) -> float:
+        """What brings the picture's median to the key, when it has the light `beside` too."""
         added = self._picture(light) + 1e-12
         there = self._picture(beside) + self._glow[: self._survey.seen] @ LUMA
-        share = 0.5 / max(self._survey.view.landed.mean(), 0.8)
-        alone = np.quantile(key / added, 1 - share)
-        return float(max(np.quantile((key - there) / added, 1 - share), LEAST_SHARE * alone))
+        # The pixels that show the sky all lie on one side of the median. If it fills the picture, it is a backdrop.
+        landed = self._survey.view.landed.mean()
+        rank = 0.5 if landed < 0.7 else 0.5 / landed if sky_is_dark else 1 - 0.5 / landed
+        alone = np.quantile(key / added, rank)
+        return float(max(np.quantile((key - there) / added, rank), LEAST_SHARE * alone))
+
+    @property
+    def own_stops(self) -> float:
+        """How far above middle grey the artist's own lamps put the picture by themselves."""
+        median = np.median(self._picture(self._own.total)) if self._survey.seen else 0
+        return float(np.log2(max(median, 1e-9) * self._shot.exposure / 0.18))
 
     def _balance(self, light: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         """A white balance that goes most of the way to the wanted colour, but leaves a red room red."""
@@ -166,12 +175,14 @@ class Meter:
         if sky.is_dark:  # the lamps are the key light, and the night stays night
             tint = np.ones(3)
             share = 0.3 if exterior or sky.sun_direction is not None else 0.1
-            strength = self._gain(daylight.total, 0 * daylight.total, share * key)
-            strength = min(strength, (3 if sky.sun_direction is None else 25) * scale)
+            strength = self._gain(daylight.total, 0 * daylight.total, share * key, sky_is_dark=True)
+            strength = min(strength, (3 if sky.sun_direction is None and not exterior else 25) * scale)
         else:
             wanted = SUNSET if sky.time == "sunset" else GREY if sky.sun_direction is None else SUNNY
             tint = self._balance(daylight.total, wanted)
-            strength = self._gain(daylight.total * tint, self._own.total, key)
+            strength = self._gain(
+                daylight.total * tint, self._own.total, key * (OUTDOORS if exterior else 1), sky_is_dark=False
+            )
             strength = min(strength, (8 if lamps else MAX_GAIN) * scale)
         gain = tint * strength
 
@@ -179,12 +190,14 @@ class Meter:
         if lamps:
             lamplight = self._spread(np.sum([self._from_lamp(lamp) for lamp in lamps], 0))
             tint = self._balance(lamplight.total, LAMPLIT if sky.is_dark else SUNNY)
-            power = tint * self._gain(lamplight.total * tint, self._own.total + daylight.total * gain, key)
+            power = tint * self._gain(
+                lamplight.total * tint, self._own.total + daylight.total * gain, key, sky_is_dark=sky.is_dark
+            )
             lamps = [lamp.scaled(power) for lamp in lamps]
             bounced = bounced + lamplight.bounced * power
 
         ambient, slant = self._ambient(bounced + self._from_sky(sky, self._unframed(openings)) * gain)
         is_lamplit = bool(lamps) and sky.sun_direction is None
         portals = [] if is_lamplit else [self._portal(opening, sky).scaled(gain) for opening in openings]
-        view = min(strength, (1 if sky.time == "night" else VIEW) * scale)
+        view = float(np.clip(strength / scale, 1.4, 2 if sky.time == "night" else VIEW)) * scale
         return Exposure(gain, view, portals + lamps, ambient, slant, is_lamplit)

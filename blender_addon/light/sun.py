@@ -9,7 +9,7 @@ from .survey import Survey
 LOW, HIGH = (6, 10, 14), (19, 25, 32, 40, 49, 59)  # degrees above the horizon: at sunset, and by day
 STEP = 12  # degrees between azimuths
 GOOD = 0.75  # a place that scores this share of the best is as good a choice
-PATCH, FLOOD = 0.11, 0.6  # the share of the picture that is best in the sun: in a room, and out of doors
+PATCH, FLOOD = 0.11, 0.65  # the share of the picture that is best in the sun: in a room, and out of doors
 
 
 @dataclass(frozen=True)

@@ -82,6 +82,8 @@ class Tracer:
             faces[going], further = self._nearest(starts, directions[going])
             distances[going] += further
             going = going[(faces[going] >= 0) & (passed[faces[going]] > 0)]
+            if not len(going):
+                break
             layers[going, layer] = faces[going]
             through[going] *= passed[faces[going]]
             distances[going] += NUDGE

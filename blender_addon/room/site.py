@@ -108,7 +108,10 @@ def why_a_set(snapshot: Snapshot, room: Room) -> str | None:
     if any(map(_is_finish, shell)) or len({round(float(surface.albedo.mean()), 2) for surface in shell}) > 1:
         return "it has its own materials"
     sizes, _ = snapshot.sizes_and_gaps(room.eye)
-    is_prop = (sizes > 0.25) & room.holds(0.9 * snapshot.centres(room.eye))
+    centres, corners = snapshot.centres(room.eye), room.shell.vertices
+    is_within = ((centres > corners.min(0)) & (centres < corners.max(0))).all(1)
+    is_near = np.linalg.norm(centres, axis=1) < room.distances[np.isfinite(room.distances)].max()
+    is_prop = (sizes > 0.25) & is_within & is_near
     is_prop[room.shell.things] = False
     props = [snapshot.things[index] for index in np.flatnonzero(is_prop)]
     coloured = sum(any(_is_finish(snapshot.surfaces[index]) for index in prop.materials) for prop in props)
@@ -134,7 +137,8 @@ def choose(site: Site, wanted: str) -> Choice:
         return Choice(Use.PAINT, room=room)
 
     in_shot = room
-    if camera is not None and not room.holds((camera.position - room.eye) * site.metres):
+    offset = np.zeros(3) if camera is None else (camera.position - room.eye) * site.metres
+    if camera is not None and offset.any() and not room.holds(offset):
         in_shot = _around_camera(site) or room
         stage = Stage(snapshot, in_shot.eye, camera)
         if in_shot is room and inside_share(stage, room) < LOOKING_IN:

@@ -9,7 +9,7 @@ from .. import sphere
 from ..color import LUMA
 from ..resize import blur, resample
 
-SKYLINE = 4.0  # degrees: what is lower stays where it is when the glow is raised or lowered
+SKYLINE = 14.0  # degrees: hills and trees that are lower stay as they are when the glow is raised or lowered
 GLARE = 4.0  # times the mean of the sky: the most that is left of a painted sun, or of its reflection
 EXTINCTION = np.array([0.08, 0.13, 0.24])  # the optical depth of clear air overhead, for red, green and blue
 MOONLIGHT = np.array([0.55, 0.72, 1.0])
@@ -64,12 +64,11 @@ def move_glow(linear: np.ndarray, painted: Place, wanted: Place) -> np.ndarray:
     """Turn a panorama, and stretch its sky, so that the painted glow is at the wanted place."""
     height = len(linear)
     turned = np.roll(linear, round((wanted[0] - painted[0]) / 180 * height), 1)
-    # More than twofold would bend trees and houses out of shape.
-    ratio = np.clip((painted[1] - SKYLINE) / max(wanted[1] - SKYLINE, 0.1), 0.5, 2)
-    target = float(np.clip(wanted[1], SKYLINE + 1, 80))
-    source = min(SKYLINE + (target - SKYLINE) * ratio, 85)
-    core = min(min(target, source) - SKYLINE, 90 - max(target, source)) / 2  # the glow's middle keeps its shape
-    knots = ([-90, SKYLINE, middle - core, middle + core, 90] for middle in (target, source))
+    target = float(np.clip(wanted[1], 2, 80))
+    source = float(np.clip(painted[1], target / 2, min(2 * target, 85)))  # more would bend things out of shape
+    skyline = min(SKYLINE, 0.6 * min(source, target))
+    core = min(min(target, source) - skyline, 90 - max(target, source)) / 2  # the glow's middle keeps its shape
+    knots = ([-90, skyline, middle - core, middle + core, 90] for middle in (target, source))
     shown = np.interp(_elevations(height), *knots)
     rows = ((90 - shown) / 180 * height - 0.5).clip(0, height - 1)
     above = np.minimum(rows.astype(int), height - 2)

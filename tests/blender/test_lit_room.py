@@ -203,11 +203,32 @@ def test_from_outside_the_house_casts_its_shadow(scene):
     assert 0.005 < np.mean(ground < 0.5 * np.median(ground)) < 0.3
 
 
+def test_by_night_a_house_has_glowing_windows():
+    sets.finished_room()
+    sets.camera((14, 0, 1.5), (np.pi / 2, 0, np.pi / 2)).data.lens = 100
+    assert generate("a house at night")["use"] == "EXTERIOR"
+    front = sets.render(32, 16, 64) @ LUMA
+    assert front[6:10, 12:20].mean() > 4 * front[6:10, :4].mean() > 0.02
+
+
 def test_a_cutaway_that_the_camera_looks_into_is_a_room(scene):
     pieces = [((3, -3, 0), (3.2, 2, 2.8)), ((-2, 2, 0), (3, 2.2, 2.8)), ((-2, -3, -0.1), (3, 2, 0))]
     sets.dress([sets.block(*ends) for ends in pieces], sets.material("Blue", Base_Color=(0.3, 0.4, 0.6, 1)))
     sets.camera((-7, -8, 5), (1.2, 0, -0.78))
     assert generate()["use"] == "LIGHT"
+
+
+def test_furniture_on_the_open_side_of_a_cutaway_counts_and_lamps_that_overexpose_it_are_named():
+    for ends in [((3, -3, 0), (3.2, 2, 2.8)), ((-2, 2, 0), (3, 2.2, 2.8)), ((-2, -3, -0.1), (3, 2, 0))]:
+        sets.block(*ends)
+    for x in np.linspace(-1.8, 1.7, 6):
+        sets.block((x, -2.9, 0.5), (x + 0.5, -2.4, 1.6))
+    sets.camera((-7, -4, 5), (1.2, 0, -1.1))
+    (own := sets.link("Mine", bpy.data.lights.new("Mine", "POINT"))).location = (0, 0, 2.5)
+    own.data.energy = 2000
+    summary = generate()["summary"]
+    assert "as it is furnished" in summary
+    assert "Your own lamps alone overexpose it" in summary
 
 
 def test_a_variation_keeps_the_room_lit_and_its_sun_in_place(scene):

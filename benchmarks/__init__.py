@@ -1,0 +1,1 @@
+"""The programs behind the figures in docs/measurements.md."""
