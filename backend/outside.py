@@ -1,7 +1,7 @@
-"""The part of a job that is particular to painting the outside of a room."""
+"""The part of a job that is particular to painting the outside of a room, or a landscape in sunshine."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 
@@ -12,14 +12,17 @@ from panfusion.resize import Kernel, resample, shrunk
 from .request import Request
 
 SKY_WIDTH = 16
+LANDSCAPE_SHARE = 0.7  # of the light, for the sun. A room gets a little less, or its patches would burn out
 
 
 class Outdoors:
     """Its steps are called in the order in which they stand."""
 
-    def __init__(self, request: Request) -> None:
-        self.outside = outside.derive(request.prompt, request.outside or "")
+    def __init__(self, request: Request, scene: outside.Outside) -> None:
+        self.outside = scene
         self._sun = sun.sun_for(self.outside.time, self.outside.weather)
+        if self._sun is not None and request.outside is None:
+            self._sun = replace(self._sun, share=LANDSCAPE_SHARE)
         self._offered = request.sun_places
         self._may_turn = request.image is None and request.photo is None
         self._place: sun.Place = (0, 0)
@@ -44,3 +47,12 @@ class Outdoors:
         """For the header. `sky` is the panorama without its sun, small enough for a client to meter a room with."""
         sky = self._sky.astype(float).round(4).tolist()
         return json.dumps(asdict(self.outside) | {"sun": self._sun is not None, "sky": sky}, separators=(",", ":"))
+
+
+def outdoors_of(request: Request) -> Outdoors | None:
+    """None where the light is left as it is painted and recovered."""
+    if request.outside is not None:
+        return Outdoors(request, outside.derive(request.prompt, request.outside))
+    is_new = request.task == "generate" and not (request.image or request.photo or request.layout)
+    landscape = outside.sunny_landscape(request.prompt) if is_new else None
+    return None if landscape is None else Outdoors(request, landscape)

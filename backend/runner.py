@@ -162,16 +162,16 @@ class Runner:
             return self._explore(run, header)
         if request.prompt:
             self.engine.use(request.model or self.model, monitor, layout=run.layout is not None)
-            if request.outside is not None:
-                from .outside import Outdoors  # it imports transformers, which enhancing does without
+            from .outside import outdoors_of  # it imports transformers, which enhancing does without
 
-                run.outdoors = Outdoors(request)
+            run.outdoors = outdoors_of(request)
+            if run.outdoors is not None:
                 request = request.model_copy(update={"prompt": run.outdoors.outside.sentence})
             run.painter = Painter(self.engine, request, monitor)
         radiance = run.radiance()
         if run.painter is not None:
             run.settings, header = run.painter.settings | run.settings, header | run.painter.credits
-        if run.outdoors is not None:
+        if run.outdoors is not None and request.outside is not None:
             header["outside"] = run.outdoors.record()
         header["sources"] = json.dumps(asdict(find_sources(radiance)), separators=(",", ":"))
         return Result(radiance, described(radiance, header | {"settings": json.dumps(run.settings)}))

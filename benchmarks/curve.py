@@ -1,6 +1,6 @@
 """Measures time against quality on the starter, for each shortcut.
 
-    python benchmarks/curve.py [--work runs/starter] [--plot docs/images/curve.png]
+    python -m benchmarks.curve [--work runs/starter] [--plot docs/images/curve.png]
 
 The scenes and the measures are those of starter.py. Each way's figures are kept under `--work`, so a run resumes, and
 several at once share the work. The times are taken at the end, one way after another.
@@ -14,8 +14,8 @@ from typing import Any
 
 import diffusers
 from filelock import FileLock, Timeout
-from starter import attributes, train_judges, unseen
 
+from benchmarks.starter import attributes, train_judges, unseen
 from panfusion import models
 from panfusion.evaluation.measures import Judge
 from panfusion.evaluation.networks import Choice, Networks

@@ -1,6 +1,6 @@
 """Explores rendered rooms with the starter, and compares the result with Cycles' renders from the same positions.
 
-    python benchmarks/explore.py [--work runs/explore] [--rooms 10] [--move docs/images/explore.webp]
+    python -m benchmarks.explore [--work runs/explore] [--rooms 10] [--move docs/images/explore.webp]
 
 As in Stepper, the figures are over the 54 cube faces of the nine positions. A room's PSNR is that of the mean squared
 error of all its faces, since the first six would otherwise score infinity. The mesh is read by Blender's glTF importer
@@ -25,8 +25,8 @@ from panfusion_backend.request import Request
 from panfusion_backend.runner import Runner
 from PIL import Image, ImageDraw
 from torchmetrics.functional.image import peak_signal_noise_ratio, structural_similarity_index_measure
-from truth import EYES, HEIGHT, rooms
 
+from benchmarks.truth import EYES, HEIGHT, rooms
 from panfusion.color import to_srgb, to_srgb8
 from panfusion.files import muted
 from panfusion.formats.export import cube_faces, encode_exr

@@ -1,8 +1,8 @@
 """The lighting error of HDR recovery, in stops, on real HDRIs.
 
-    python benchmarks/lighting.py                    the eight HDRIs inside bpy
-    python benchmarks/lighting.py FOLDER             a folder of others
-    python benchmarks/lighting.py FOLDER --trained   the training folder: each HDRI by the one network that never saw it
+    python -m benchmarks.lighting                    the eight HDRIs inside bpy
+    python -m benchmarks.lighting FOLDER             a folder of others
+    python -m benchmarks.lighting FOLDER --trained   the training folder: each HDRI by the one network that never saw it
 
 Each HDRI is exposed to a geometric mean of 0.18, clipped to 8-bit sRGB and recovered. The error is the mean of
 |log2(recovered / true)| over the irradiance on surfaces that face 200 evenly spread directions.

@@ -1,6 +1,6 @@
 """Draws the manual's comparisons, from the HDRIs inside bpy, which nothing was trained on.
 
-    python benchmarks/pictures.py docs/images
+    python -m benchmarks.pictures docs/images
 
 balls.jpg has a grey ball, a chrome ball and their shadows in Cycles, under true, clipped and recovered light.
 poles.jpg has pinched poles, seen straight on, before and after the repair.

@@ -1,6 +1,6 @@
 """Times each quality beside the stock path, in one run, on random weights and with no network.
 
-    python benchmarks/speed.py [--device auto] [--compile]
+    python -m benchmarks.speed [--device auto] [--compile]
 
 The baseline is what the published method cannot do without: stock fp32 UNet calls on 40 views and 2 panoramas, for 50
 steps. A single-branch model is timed beside diffusers' own pipeline at Diffusion360's settings, decoding included.

@@ -1,6 +1,6 @@
 """Measures the starter on unseen prompts and rooms, with and without its second branch.
 
-    python benchmarks/starter.py [--work runs/starter] [--sheet docs/images/starter.jpg]
+    python -m benchmarks.starter [--work runs/starter] [--sheet docs/images/starter.jpg]
 
 The scenes are 200 rooms and 50 landscapes that it was not trained on, each with a caption that no training scene has.
 A small network that has seen only rendered scenes judges whether a picture shows what its caption states. It also

@@ -104,6 +104,14 @@ def _read(text: str) -> _Reading:
     )
 
 
+def sunny_landscape(prompt: str) -> Outside | None:
+    """The prompt itself, if it describes a place outdoors in sunshine."""
+    asked = _read(prompt)
+    time = asked.time or "day"
+    is_sunny = (time == "day" and asked.weather == "clear") or (time == "sunset" and asked.weather in (None, "clear"))
+    return Outside(prompt, "", time, asked.weather) if asked.outdoors and is_sunny else None
+
+
 def derive(prompt: str, own_words: str = "") -> Outside:
     """The outside of the room in `prompt`. `own_words` replace that, but keep any hour or weather they leave open."""
     asked = _read(prompt)

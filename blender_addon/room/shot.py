@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+import bpy
 import numpy as np
 from bpy.types import Depsgraph, Object
 
@@ -64,7 +65,7 @@ def _camera(camera: Object, depsgraph: Depsgraph) -> Camera:
 
 
 def _lamps(depsgraph: Depsgraph) -> list[OwnLamp]:
-    if not any(light.users for light in depsgraph.ids if light.id_type == "LIGHT"):
+    if not any(thing.type == "LIGHT" and HELPER not in thing for thing in bpy.data.objects):
         return []
     lamps = []
     for thing, _, matrix in placements(depsgraph, set()):

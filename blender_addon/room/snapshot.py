@@ -74,6 +74,16 @@ def _is_fog(thing: Object) -> bool:
     return bool(output and output.inputs[1].is_linked and not output.inputs[0].is_linked)
 
 
+def _shape(thing: Object) -> Shape | None:
+    """In Edit Mode, an object's own evaluated mesh may have no arrays to copy."""
+    is_edited = thing.original.mode == "EDIT"
+    mesh = thing.to_mesh() if is_edited else thing.data
+    shape = Shape(mesh) if len(mesh.polygons) else None
+    if is_edited:
+        thing.to_mesh_clear()
+    return shape
+
+
 def _is_visible(thing: Object, ray: str) -> bool:
     """As the artist has set it."""
     return bool(thing.get(OWN_VISIBILITY, {}).get(ray, getattr(thing, ray)))
@@ -91,8 +101,7 @@ def copy_scene(depsgraph: Depsgraph, chosen: list[Object] | None) -> Snapshot:
         if thing.type != "MESH" or HELPER in source:
             continue
         if (key := thing.data.as_pointer()) not in shapes:
-            is_solid = len(thing.data.polygons) and not _is_fog(source)
-            shapes[key] = Shape(thing.data) if is_solid else None
+            shapes[key] = None if _is_fog(source) else _shape(thing)
         if (shape := shapes[key]) is None:
             continue
         used = [slot.material and slot.material.original for slot in thing.material_slots] or [None]

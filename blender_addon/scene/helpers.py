@@ -46,6 +46,7 @@ def _pass_linked_glass(scene: Scene, lamp: Object) -> None:
     if panes := [one for one in panes if all(slot.material in linked for slot in one.material_slots)]:
         blockers = lamp.light_linking.blocker_collection = bpy.data.collections.new("PanFusion Glass")
         blockers[HELPER] = 1.0
+        lamp.visible_transmission = False  # or its light would come through the glass twice
         for pane in panes:
             blockers.objects.link(pane)
         for member in blockers.collection_objects:

@@ -68,8 +68,8 @@ def move_glow(linear: np.ndarray, painted: Place, wanted: Place) -> np.ndarray:
     source = float(np.clip(painted[1], target / 2, min(2 * target, 85)))  # more would bend things out of shape
     skyline = min(SKYLINE, 0.6 * min(source, target))
     core = min(min(target, source) - skyline, 90 - max(target, source)) / 2  # the glow's middle keeps its shape
-    knots = ([-90, skyline, middle - core, middle + core, 90] for middle in (target, source))
-    shown = np.interp(_elevations(height), *knots)
+    new, old = ([-90, skyline, middle - core, middle + core, 90] for middle in (target, source))
+    shown = np.interp(_elevations(height), new, old)
     rows = ((90 - shown) / 180 * height - 0.5).clip(0, height - 1)
     above = np.minimum(rows.astype(int), height - 2)
     blend = (rows - above).astype(np.float32)[:, None, None]

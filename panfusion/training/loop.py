@@ -51,7 +51,9 @@ class _StayInFp32(TorchFunctionMode):
     def __torch_function__(
         self, func: Callable[..., object], types: object, args: tuple = (), kwargs: dict[str, object] | None = None
     ) -> object:
-        return (Tensor.clone if func is Tensor.bfloat16 else func)(*args, **kwargs or {})
+        if func is Tensor.bfloat16:
+            return args[0].clone()
+        return func(*args, **kwargs or {})
 
 
 class Optimizer:

@@ -46,6 +46,14 @@ def test_every_seed_has_one_hard_sun_where_it_was_offered_with_a_real_days_share
         assert result.radiance[sphere.directions(256) @ direction < np.cos(np.radians(3))].max() < 5
 
 
+@pytest.mark.parametrize("prompt", ["a sunny forest", "a beach at sunset"])
+def test_a_plain_sunny_landscape_has_that_sun_too_and_never_its_reflection(runner, prompt):
+    for seed in range(4):
+        light = json.loads(runner.run(Request(prompt=prompt, seed=seed, size=256, quality="draft")).header["light"])
+        assert light["direction"][2] > 0.05
+        assert 0.4 < light["share"] < 0.8
+
+
 @pytest.mark.parametrize("prompt", ["an overcast loft", "a bedroom in the fog", "a kitchen at dusk"])
 def test_no_seed_has_a_sun_where_none_shines(runner, prompt):
     for seed in range(2):
