@@ -32,8 +32,8 @@ def _remove(scene: Any, role: str) -> None:
         setattr(scene.panfusion, role, None)
         if set(thing.users_scene) <= {scene}:
             blockers = thing.light_linking.blocker_collection
-            own = [thing.data, blockers] if blockers and HELPER in blockers else [thing.data]
-            bpy.data.batch_remove([thing, *(one for one in own if one.users == 1)])
+            own = [blockers] if blockers and HELPER in blockers else []
+            bpy.data.batch_remove([thing, *own, *([thing.data] if thing.data.users == 1 else [])])
         elif scene.collection in thing.users_collection:  # a linked copy of the scene has it too
             scene.collection.objects.unlink(thing)
 
@@ -46,7 +46,7 @@ def _pass_linked_glass(scene: Scene, lamp: Object) -> None:
     if panes := [one for one in panes if all(slot.material in linked for slot in one.material_slots)]:
         blockers = lamp.light_linking.blocker_collection = bpy.data.collections.new("PanFusion Glass")
         blockers[HELPER] = 1.0
-        lamp.visible_transmission = False  # or its light would come through the glass twice
+        lamp.light_linking.receiver_collection = blockers  # or its light would also come through by refraction
         for pane in panes:
             blockers.objects.link(pane)
         for member in blockers.collection_objects:
