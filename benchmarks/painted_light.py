@@ -7,11 +7,8 @@ deleted, the add-on is given that panorama as if a model had painted it, and the
 """
 
 import json
-import os
 import sys
-import tempfile
 from dataclasses import asdict
-from pathlib import Path
 from types import ModuleType
 from unittest.mock import patch
 
@@ -20,8 +17,9 @@ import numpy as np
 from bpy.types import Object
 from panfusion_backend.result import Result, described
 
+from benchmarks.blender import render_linear, run_with_addon
 from benchmarks.rooms import ROOMS
-from examples.light_a_room import MODULE, install_addon
+from examples.light_a_room import MODULE
 from panfusion.color import LUMA
 from panfusion.files import muted
 from panfusion.hdr.sources import find_sources
@@ -31,22 +29,6 @@ PROMPTS = {"overcast": "an overcast room", "night": "a room at night", "sunny": 
 EYE = (0, 0, 1.6)
 PLACES = np.array([(0, 0, 0), (0.6, 0.4, -0.1), (-0.6, 0.4, 0.15), (0.6, -0.6, 0.15), (-0.6, -0.6, -0.35)])
 RADIUS = 0.08
-
-
-def _render(width: int, height: int, samples: int) -> np.ndarray:
-    scene = bpy.context.scene
-    scene.render.engine, scene.render.use_persistent_data = "CYCLES", True
-    scene.render.resolution_x, scene.render.resolution_y = width, height
-    scene.cycles.samples, scene.cycles.use_denoising, scene.cycles.use_adaptive_sampling = samples, False, False
-    scene.cycles.sample_clamp_indirect = 0
-    scene.render.image_settings.file_format = "OPEN_EXR"
-    with tempfile.TemporaryDirectory() as folder, muted(1):
-        scene.render.filepath = str(Path(folder, "render.exr"))
-        bpy.ops.render.render(write_still=True)
-        image = bpy.data.images.load(scene.render.filepath)
-        pixels = np.array(image.pixels[:], np.float32).reshape(height, width, 4)[::-1, :, :3]
-        bpy.data.images.remove(image)
-    return pixels.copy()
 
 
 def _panoramic_camera() -> Object:
@@ -63,7 +45,7 @@ def panorama() -> np.ndarray:
     for thing in bpy.context.scene.objects:
         thing.visible_camera = True
     bpy.context.scene.cycles.diffuse_bounces -= 1  # a ball takes one of them for itself
-    return _render(256, 128, 48)
+    return render_linear(256, 128, 48)
 
 
 def balls(places: np.ndarray) -> np.ndarray:
@@ -78,7 +60,7 @@ def balls(places: np.ndarray) -> np.ndarray:
         for side in (-1, 1):
             camera.location = place + np.array([0, side * 2 * RADIUS, 0])
             camera.rotation_euler = (np.pi / 2, 0, (side + 1) * np.pi / 2)
-            seen.append((_render(12, 12, 256) @ LUMA).reshape(4, 3, 4, 3).mean((1, 3)).ravel())
+            seen.append((render_linear(12, 12, 256) @ LUMA).reshape(4, 3, 4, 3).mean((1, 3)).ravel())
     bpy.data.objects.remove(ball)
     return np.reshape(seen, (len(places), -1))
 
@@ -103,6 +85,7 @@ def errors(name: str, prompt: str) -> tuple[float, float]:
         ROOMS[name]()
         bpy.ops.panfusion.generate(prompt=prompt, seed=1)
     scene = bpy.context.scene
+    scene.cycles.sample_clamp_indirect = 0
     # The true room shows its sky as bright as it lights, and its sun in that sky.
     controls = sys.modules[f"{MODULE}.scene.controls"].sockets(scene.world)
     controls["view"].default_value = np.dot(controls["gain"].default_value, LUMA)
@@ -133,10 +116,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        os.environ["PANFUSION_HOME"] = scratch
-        install_addon(Path(scratch))
-        main()
-        bpy.ops.preferences.addon_disable(module=MODULE)
-    sys.stdout.flush()
-    os._exit(0)  # the bpy module would hang at exit
+    run_with_addon(main)

@@ -8,9 +8,7 @@ It prints a table, and leaves the pictures and a sheet of them in the folder. By
 import argparse
 import json
 import math
-import os
 import sys
-import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
@@ -21,8 +19,9 @@ import bpy
 import numpy as np
 from PIL import Image, ImageDraw
 
+from benchmarks.blender import render_linear, run_with_addon
 from benchmarks.rooms import ROOMS
-from examples.light_a_room import MODULE, install_addon
+from examples.light_a_room import MODULE
 from panfusion.color import LUMA
 from panfusion.files import muted
 
@@ -42,20 +41,11 @@ class Score:
 def render(width: int, samples: int, seed: int = 0, picture: Path | None = None) -> np.ndarray:
     """The luminance, with the view's exposure. A `picture` is denoised, and saved through the view transform."""
     scene = bpy.context.scene
-    scene.render.engine, scene.render.resolution_percentage = "CYCLES", 100
-    scene.render.resolution_x, scene.render.resolution_y = width, width * HEIGHT // WIDTH
-    scene.cycles.samples, scene.cycles.seed, scene.cycles.use_adaptive_sampling = samples, seed, False
-    scene.cycles.use_denoising = picture is not None
-    scene.render.use_persistent_data = True
-    with tempfile.TemporaryDirectory() as folder, muted(1):
-        bpy.ops.render.render()
-        files = {"OPEN_EXR": Path(folder, "render.exr")} | ({"PNG": picture} if picture else {})
-        for kind, path in files.items():
-            scene.render.image_settings.file_format = kind
-            bpy.data.images["Render Result"].save_render(str(path))
-        image = bpy.data.images.load(str(files["OPEN_EXR"]))
-        luminance = np.array(image.pixels[:]).reshape(-1, 4)[:, :3] @ LUMA
-        bpy.data.images.remove(image)
+    scene.cycles.seed = seed
+    luminance = render_linear(width, width * HEIGHT // WIDTH, samples, denoise=picture is not None) @ LUMA
+    if picture is not None:
+        scene.render.image_settings.file_format = "PNG"
+        bpy.data.images["Render Result"].save_render(str(picture))
     return luminance * 2**scene.view_settings.exposure
 
 
@@ -182,10 +172,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        os.environ["PANFUSION_HOME"] = scratch
-        install_addon(Path(scratch))
-        main()
-        bpy.ops.preferences.addon_disable(module=MODULE)
-    sys.stdout.flush()
-    os._exit(0)  # the bpy module would hang at exit
+    run_with_addon(main)

@@ -68,7 +68,7 @@ def main() -> None:
         new_scene(living_room.furnished, args.width, args.samples)
         light_and_render(args.prompt or "a sunlit living room", args.seed, out / "room")
         new_scene(living_room.blockout, args.width, args.samples // 2)
-        light_and_render(args.prompt or "a gallery with blue walls at night", args.seed, out / "blockout")
+        light_and_render(args.prompt or "a sunny hall with teal walls", args.seed, out / "blockout")
         bpy.ops.preferences.addon_disable(module=MODULE)
     print(f"Left room.png and blockout.png in {out}, each with its .blend and .exr")
 

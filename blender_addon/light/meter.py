@@ -15,7 +15,7 @@ from .survey import Survey, scatter
 SATURATION = 0.45  # how much of its colour the sky's light keeps. A lawn's keeps none of its green
 MAX_GAIN = 500  # where daylight would need more, the openings are mere cracks
 LEAST_SHARE = 0.25  # of a well exposed picture's light, however bright the artist's own lamps are
-VIEW = 3.5  # the view through a window is overexposed, but only so far that it can still be made out
+VIEW = 3.5  # the usual gain of the view through a window
 OUTDOORS = 1.3  # an exterior shot is exposed this much brighter
 MAX_OWN_LAMPS = 24
 AMBIENT, SLANT = 0.8, 0.8  # EEVEE's plain world casts no shadows, so it is kept a little dim, and one-sided
@@ -38,6 +38,15 @@ class Sky:
     @property
     def is_dark(self) -> bool:
         return self.time in ("dusk", "night")
+
+    @property
+    def brightest_view(self) -> float:
+        """The gain at which a window is overexposed, but only so far that its view can still be made out."""
+        if self.is_dark:
+            return 2 if self.time == "night" else VIEW
+        middle = len(self.radiance) // 2
+        horizon = self.radiance[middle - 1 : middle + 1] @ LUMA
+        return max(VIEW, 1 / max(float(horizon.mean()), 1e-3))  # a storm is painted dark, yet its windows are bright
 
     def towards(self, directions: np.ndarray) -> np.ndarray:
         """What lights a room from these directions. The world's nodes do the same: see `controls._neutral`."""
@@ -199,5 +208,5 @@ class Meter:
         ambient, slant = self._ambient(bounced + self._from_sky(sky, self._unframed(openings)) * gain)
         is_lamplit = bool(lamps) and sky.sun_direction is None
         portals = [] if is_lamplit else [self._portal(opening, sky).scaled(gain) for opening in openings]
-        view = float(np.clip(strength / scale, 1.4, 2 if sky.time == "night" else VIEW)) * scale
+        view = float(np.clip(strength / scale, 1.4, sky.brightest_view)) * scale
         return Exposure(gain, view, portals + lamps, ambient, slant, is_lamplit)

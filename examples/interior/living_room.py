@@ -39,4 +39,4 @@ def blockout() -> None:
     bpy.ops.mesh.primitive_monkey_add(size=0.48, location=(0.9, -0.3, 0.935), rotation=(0, 0, -1.4))
     bpy.ops.object.shade_smooth()
     bpy.context.object.modifiers.new("Smooth", "SUBSURF")
-    camera((-2.1, -0.9, 1.3), (0.9, -0.3, 0.95), 26)
+    camera((-2.1, -0.9, 1.3), (0.9, -0.3, 0.95), 20)

@@ -1,7 +1,7 @@
 """Gives a painted landscape one sun, in a chosen place and with a real day's share of the light."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -23,6 +23,7 @@ class Sun:
     highest: float
     share: float  # of all the light
     spread: float = 0.25  # degrees: the deviation of its profile
+    haze: float = 1  # times the extinction of clear air
     is_moon: bool = False
 
 
@@ -32,10 +33,8 @@ def sun_for(time: str, weather: str | None) -> Sun | None:
         return Sun(16, 65, 0.6, is_moon=True) if weather == "clear" else None
     if time == "dusk" or weather not in (None, "clear", "cloudy"):
         return None
-    lowest, highest = (4, 15) if time == "sunset" else (16, 65)
-    if weather == "cloudy":
-        return Sun(lowest, highest, 0.2, spread=1.5)
-    return Sun(lowest, highest, 0.58)
+    sun = Sun(4, 15, 0.58, haze=1.7) if time == "sunset" else Sun(16, 65, 0.58)
+    return replace(sun, share=0.2, spread=1.5) if weather == "cloudy" else sun
 
 
 def _elevations(height: int) -> np.ndarray:
@@ -86,7 +85,7 @@ def remove_suns(radiance: np.ndarray) -> None:
 def add_sun(radiance: np.ndarray, sun: Sun, place: Place) -> None:
     """In place. The lower it stands, the redder it is."""
     height, direction = len(radiance), sphere.axes(*place)[0]
-    colour = MOONLIGHT if sun.is_moon else np.exp(-EXTINCTION / max(direction[2], 0.1))
+    colour = MOONLIGHT if sun.is_moon else np.exp(-sun.haze * EXTINCTION / max(direction[2], 0.1))
     flux = colour / (colour @ LUMA) * (sphere.flux(radiance) @ LUMA) * sun.share / (1 - sun.share)
     spread = max(np.radians(sun.spread), 1 / height)
     rows = sphere.rows_near(direction, 4 * spread, height)
