@@ -162,15 +162,23 @@ class Runner:
             return self._explore(run, header)
         if request.prompt:
             self.engine.use(request.model or self.model, monitor, layout=run.layout is not None)
-            from .outside import outdoors_of  # it imports transformers, which enhancing does without
+            from panfusion.outside import under_a_roof  # these import transformers; enhancing does not
+
+            from .outside import outdoors_of
 
             run.outdoors = outdoors_of(request)
             if run.outdoors is not None:
                 request = request.model_copy(update={"prompt": run.outdoors.outside.sentence})
+            prompt = request.prompt
+            if run.layout is not None and np.isfinite(run.layout[0]).all():
+                request = request.model_copy(update={"prompt": under_a_roof(prompt)})
             run.painter = Painter(self.engine, request, monitor)
         radiance = run.radiance()
         if run.painter is not None:
-            run.settings, header = run.painter.settings | run.settings, header | run.painter.credits
+            run.settings, header = (
+                run.painter.settings | run.settings,
+                header | run.painter.credits | {"prompt": prompt},
+            )
         if run.outdoors is not None and request.outside is not None:
             header["outside"] = run.outdoors.record()
         header["sources"] = json.dumps(asdict(find_sources(radiance)), separators=(",", ":"))

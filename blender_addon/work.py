@@ -134,11 +134,12 @@ def _apply(ready: Ready, result: generation.Result, digest: str, furnish: Furnis
     foot = room.eye - (0, 0, height) if room else (*site.viewpoint[:2], 0)
     for name, value in {"foot": foot, "height": height, "radius": 30 / site.metres}.items():
         controls.sockets(new)[name].default_value = value
+    new[world.RECORD]["use"] = choice.use.name
     lighting.carry_over(scene.world, new, *([] if order.rotation is None else ["rotation"]))
 
     chose = ", as ".join(filter(None, [choice.use.value, choice.reason]))
     summary = f"{chose}. {furnish(new)}".strip()
-    new[world.RECORD].update({"use": choice.use.name, "summary": summary})
+    new[world.RECORD]["summary"] = summary
     is_stand_in = choice.use is Use.PAINT and order.let_light_through
     light(scene, new, room.objects if room and is_stand_in else frozenset())
     scene.panfusion.seed = order.settings["seed"]

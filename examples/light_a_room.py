@@ -37,6 +37,7 @@ def new_scene(build: Callable[[], None], width: int, samples: int) -> None:
     build()
     scene = bpy.context.scene
     scene.render.engine = "CYCLES"
+    scene.view_settings.look = "AgX - Medium High Contrast"
     scene.cycles.samples = samples
     scene.cycles.use_denoising = sys.modules["_cycles"].with_openimagedenoise  # Debian's Blender has no denoiser
     scene.render.resolution_x, scene.render.resolution_y = width, width * 9 // 16

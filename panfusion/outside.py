@@ -38,6 +38,8 @@ WEATHERS = {
     "fog": "in fog",
 }
 _CLOCK = re.compile(r"\b(\d{1,2})(?:[:.]\d\d)? ?([ap])\.?m\b|\b(\d{1,2}):\d\d\b", re.IGNORECASE)
+# "Dark outside" is said of a room, and "forest green" and "midnight blue" name only colours.
+_NO_PLACE = re.compile(r"\boutside\b|\b(forest|sea|ocean|snow|midnight)(?=[ -](green|blue|white)\b)", re.IGNORECASE)
 _CLOCK_HOURS = ["night"] * 5 + ["dusk", "sunset"] + ["day"] * 11 + ["sunset", "sunset", "dusk"] + ["night"] * 3
 
 Scores = dict[str, float]
@@ -55,6 +57,7 @@ class Outside:
 class _Reading:
     """What a text states. None is what it leaves open."""
 
+    indoors: bool
     outdoors: bool
     landscape: str | None
     time: str | None
@@ -89,6 +92,7 @@ def _clock_in_words(match: re.Match[str]) -> str:
 
 def _read(text: str) -> _Reading:
     text = _CLOCK.sub(_clock_in_words, text)
+    text = _NO_PLACE.sub("", text)
     words = re.findall(r"\w+", text)
     whole = _scores([text])
     # In a whole sentence the encoder passes over a view, as in "a loft overlooking the sea", so it also reads parts.
@@ -96,12 +100,23 @@ def _read(text: str) -> _Reading:
     weather = _best(whole, WEATHERS, STATED) or _best(parts, WEATHERS, HINTED)
     if weather == "cloudy" and parts["clear"] > HINTED:  # "sunny, with a few clouds"
         weather = "clear"
+    time = _best(whole, HOURS, STATED)
+    if time == "sunset" and re.search(r"(?<!late )afternoon", text, re.IGNORECASE):
+        # The encoder has met "afternoon sun" only as a late one, so see whether the rest says so too.
+        time = _best(_scores([re.sub("afternoon", "", text, flags=re.IGNORECASE)]), ["sunset"], HINTED) or "day"
     return _Reading(
+        indoors=whole["room"] > STATED,
         outdoors=whole["outdoors"] > max(STATED, whole["room"]),
         landscape=_best(parts, LANDSCAPES, HINTED),
-        time=_best(whole, HOURS, STATED),
+        time=time,
         weather=weather,
     )
+
+
+def under_a_roof(prompt: str) -> str:
+    """For a layout with a ceiling. A prompt that names only an hour or a weather would be painted as a landscape."""
+    asked = _read(prompt)
+    return prompt if asked.indoors or asked.outdoors else f"a room, {prompt}"
 
 
 def sunny_landscape(prompt: str) -> Outside | None:
@@ -127,7 +142,7 @@ def derive(prompt: str, own_words: str = "") -> Outside:
         phrases.append(HOURS[time])
     if own.weather is None and (weather or time == "day"):
         phrases.append(WEATHERS[weather or "clear"])
-    inside = ["a room" if asked.outdoors else prompt]
+    inside = ["a room" if asked.outdoors else under_a_roof(prompt)]
     if time in ("dusk", "night"):
         inside.append("at night, lit by lamps")
     return Outside(" ".join(phrases), ", ".join(inside), time, weather)

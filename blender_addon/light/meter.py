@@ -21,7 +21,7 @@ MAX_OWN_LAMPS = 24
 AMBIENT, SLANT = 0.8, 0.8  # EEVEE's plain world casts no shadows, so it is kept a little dim, and one-sided
 
 # The picture's median, and the colour of its light.
-KEYS = {"day": 0.25, "sunset": 0.2, "dusk": 0.16, "night": 0.16}
+KEYS = {"day": 0.25, "sunset": 0.2, "dusk": 0.16, "night": 0.14}
 SUNNY, GREY = np.array([1.0, 0.97, 0.92]), np.array([0.96, 0.99, 1.04])
 SUNSET, LAMPLIT = np.array([1.0, 0.82, 0.66]), np.array([1.0, 0.78, 0.57])
 

@@ -6,6 +6,7 @@ from typing import Any
 import bpy
 from bpy.props import BoolProperty, FloatProperty, IntProperty
 
+from ..link import Problem
 from ..scene import controls, helpers, walls, world
 from .base import ONCE, Quick
 
@@ -22,7 +23,10 @@ class Adjust(Quick, bpy.types.Operator):
 
     def run(self, context: Any) -> None:
         sockets = world.with_controls(context.scene.world)
-        for name in filter(self.given, _ADJUSTABLE):
+        names = list(filter(self.given, _ADJUSTABLE))
+        if wrong := [name for name in names if not math.isfinite(getattr(self, name))]:
+            raise Problem(f"{wrong[0]} must be a number")
+        for name in names:
             sockets[name].default_value = math.radians(self.rotation) if name == "rotation" else getattr(self, name)
             if self.given("frame"):
                 sockets[name].keyframe_insert("default_value", frame=self.frame)

@@ -52,6 +52,14 @@ class Generate(Slow, bpy.types.Operator):
             context.scene.panfusion.model = self.model
         if self.attended and self.given("room_use"):  # the artist has overruled Automatic, and that stands
             context.scene.panfusion.room_use = self.room_use
+        if self.given("outside") and option("room_use") == "PAINT":
+            raise Problem("outside is for a room that is lit, and room_use is PAINT")
+        if (
+            option("room") == "NONE"
+            and option("room_use") == "LIGHT"
+            and (self.given("room_use") or self.given("outside"))
+        ):
+            raise Problem("Lighting a room needs a room, and room is NONE")
         wanted = order.read(context, option, new_seed=context.scene.panfusion.new_seed and not self.given("seed"))
         # A script is promised a world, so the panel's number of thumbnails is not its own.
         count = option("count") if self.attended or self.given("count") else 1

@@ -42,7 +42,9 @@ def carry_over(old: World | None, new: World, *more: str) -> None:
     """A new world starts with the look that the last was given."""
     before, after = controls.sockets(old), controls.sockets(new)
     for name in (*CARRIED, *more) if before else ():
-        after[name].default_value = before[name].default_value
+        # A view through the windows that was turned down must not darken painted walls, nor the other way round.
+        if name != "background" or world.lights_room(old) == world.lights_room(new):
+            after[name].default_value = before[name].default_value
 
 
 def switch(scene: Scene, new: World, stand_ins: frozenset[int] | None) -> None:

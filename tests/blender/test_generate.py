@@ -224,6 +224,8 @@ def test_the_panels_settings_and_the_arguments_mean_the_same(scene):
         ({"size": 3}, "size"),
         ({"viewpoint": "CAMERA"}, "no camera"),
         ({"collection": "Absent"}, "no room collection named 'Absent'"),
+        ({"room_use": "PAINT", "outside": "a forest"}, "for a room that is lit"),
+        ({"room_use": "LIGHT", "room": "NONE"}, "needs a room"),
         ({"room": "SELECTED"}, "no visible faces"),
     ],
 )

@@ -133,7 +133,7 @@ def test_a_lawn_does_not_turn_the_ceiling_green(scene, modelled):
     assert green > 1.4 * (red + blue) / 2
 
 
-def test_the_view_through_the_glass_is_brought_down_apart_from_the_light():
+def test_the_view_through_the_glass_is_brought_down_apart_from_the_light(addon):
     sets.finished_room()
     generate("an overcast room")
 
@@ -146,6 +146,10 @@ def test_the_view_through_the_glass_is_brought_down_apart_from_the_light():
     before = view_and_floor()
     ops.adjust(background=0.25)
     np.testing.assert_allclose(view_and_floor() / before, (0.25, 1), atol=0.04)
+    with pytest.raises(RuntimeError, match="must be a number"):
+        ops.adjust(background=float("nan"))
+    generate(room_use="PAINT")
+    assert addon("scene.controls").sockets(bpy.context.scene.world)["background"].default_value == 1
 
 
 @pytest.mark.parametrize(("prompt", "window"), [("a living room at night", True), ("a bright kitchen", False)])

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 from panfusion_backend.request import Request, build
+from support import box_distances, npy_bytes
 
 from panfusion import sphere
 from panfusion.color import LUMA
@@ -24,6 +25,13 @@ OFFERED = [(-70, 10), (120, 32)]
         ("a downtown office on a drizzly morning", "", "a city by day in the rain"),
         ("the kitchen at 11:30 p.m.", "", "a garden with trees at night"),
         ("a sunny loft, with a few clouds", "", "a garden with trees by day under a clear sky"),
+        ("afternoon sun", "", "a garden with trees by day under a clear sky"),
+        (
+            "forest green cabinets, midnight blue walls",
+            "",
+            "a garden with trees by day under a clear sky",
+        ),
+        ("pitch dark outside, cosy lamps", "", "a garden with trees at night"),
         ("a red desert at dusk", "", "a red desert at dusk"),
         ("a foggy bedroom at dawn", "a pine forest", "a pine forest at sunset in fog"),
         ("a sunlit loft", "a street at night", "a street at night"),
@@ -62,6 +70,15 @@ def test_no_seed_has_a_sun_where_none_shines(runner, prompt):
         )
         assert not json.loads(result.header["outside"])["sun"]
         assert result.radiance.max() < 5
+
+
+def test_under_a_ceiling_a_prompt_that_names_no_place_paints_a_room(runner):
+    for seed in range(3):
+        request = Request(prompt="a dull drizzly morning", layout=npy_bytes(box_distances(64)), seed=seed, size=256)
+        result = runner.run(request)
+        assert result.header["prompt"] == request.prompt
+        red, green, _ = np.median(result.radiance[90:], (0, 1))
+        assert green < 1.1 * red  # a floor, and no meadow
 
 
 def test_the_glow_moves_with_the_sun_and_the_ground_only_turns():
