@@ -63,6 +63,26 @@ class _Run:
             self.view = View(request.yaw, request.pitch, request.fov, *self.photo.linear.shape[1::-1])
             self.settings |= {"fov": request.fov, "yaw": request.yaw, "pitch": request.pitch}
 
+    def start_painter(self) -> None:
+        """The model may be given other words than the prompt: the room's outside, or that it is a room."""
+        # These import transformers, which enhancing does without.
+        from panfusion.outside import under_a_roof
+
+        from .outside import outdoors_of
+
+        self.outdoors = outdoors_of(self.request)
+        prompt = self.request.prompt
+        if self.outdoors is not None:
+            prompt = self.outdoors.outside.sentence
+        elif self.layout is not None and np.isfinite(self.layout[0]).all():
+            prompt = under_a_roof(prompt)
+        self.painter = Painter(self.engine, self.request.model_copy(update={"prompt": prompt}), self.monitor)
+
+    def prompt_header(self) -> Header:
+        if self.outdoors is None or self.request.outside is None:
+            return {"prompt": self.request.prompt}
+        return {"prompt": self.outdoors.outside.sentence, "outside": self.outdoors.record()}
+
     def _finished(self, linear: np.ndarray, *, is_hdr: bool = False) -> np.ndarray:
         """A picture with its seam and poles mended, and its range but for the point sources."""
         repaired = self.settings["repaired"]
@@ -162,25 +182,11 @@ class Runner:
             return self._explore(run, header)
         if request.prompt:
             self.engine.use(request.model or self.model, monitor, layout=run.layout is not None)
-            from panfusion.outside import under_a_roof  # these import transformers; enhancing does not
-
-            from .outside import outdoors_of
-
-            run.outdoors = outdoors_of(request)
-            if run.outdoors is not None:
-                request = request.model_copy(update={"prompt": run.outdoors.outside.sentence})
-            prompt = request.prompt
-            if run.layout is not None and np.isfinite(run.layout[0]).all():
-                request = request.model_copy(update={"prompt": under_a_roof(prompt)})
-            run.painter = Painter(self.engine, request, monitor)
+            run.start_painter()
         radiance = run.radiance()
         if run.painter is not None:
-            run.settings, header = (
-                run.painter.settings | run.settings,
-                header | run.painter.credits | {"prompt": prompt},
-            )
-        if run.outdoors is not None and request.outside is not None:
-            header["outside"] = run.outdoors.record()
+            run.settings = run.painter.settings | run.settings
+            header |= run.painter.credits | run.prompt_header()
         header["sources"] = json.dumps(asdict(find_sources(radiance)), separators=(",", ":"))
         return Result(radiance, described(radiance, header | {"settings": json.dumps(run.settings)}))
 

@@ -37,6 +37,11 @@ def is_shown(scene: Scene, key: str) -> bool:
     return of(scene.world, key) in scene.collection.children_recursive
 
 
+def any_in(scene: Scene) -> bool:
+    """Whether the scene holds some world's lamps, as it does if the artist has changed the world by hand."""
+    return not {of(one, LAMPS) for one in bpy.data.worlds}.isdisjoint(scene.collection.children)
+
+
 def show(scene: Scene, key: str, enable: bool = True) -> None:
     """Have the collection of the scene's world in the scene, or none, but never another world's."""
     wanted = of(scene.world, key) if enable else None

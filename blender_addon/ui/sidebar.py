@@ -5,7 +5,7 @@ from typing import Any
 import bpy
 
 from ..activity import activity
-from ..scene import controls, helpers, place, walls, world
+from ..scene import attached, controls, helpers, place, walls, world
 from . import widgets
 from .setup import is_missing
 
@@ -85,7 +85,7 @@ class GeneratePanel(_Sidebar, bpy.types.Panel):
             layout.operator("panfusion.generate", text="Download and Generate", icon="IMPORT").download = True
             layout.operator("panfusion.generate", text="Use the Small Starter Model").model = "starter"
         _pictures(layout, context)
-        if world.is_generated(context.scene.world) or options.stand_ins:
+        if world.is_generated(context.scene.world) or options.stand_ins or attached.any_in(context.scene):
             layout.operator("panfusion.restore", icon="LOOP_BACK")
 
 
