@@ -7,7 +7,7 @@ import numpy as np
 
 from panfusion import outside
 from panfusion.hdr import sun
-from panfusion.resize import Kernel, resample, shrunk
+from panfusion.resize import Kernel, resample
 
 from .request import Request
 
@@ -39,7 +39,8 @@ class Outdoors:
     def set_sun(self, radiance: np.ndarray) -> None:
         """In place: the finished panorama gets the one sun that suits its hour and weather, or none."""
         sun.remove_suns(radiance)
-        self._sky = resample(shrunk(radiance, 256), SKY_WIDTH, Kernel.BOX)
+        step = max(1, len(radiance) // 256)
+        self._sky = resample(radiance[::step, ::step], SKY_WIDTH, Kernel.BOX)
         if self._sun is not None:
             sun.add_sun(radiance, self._sun, self._place)
 

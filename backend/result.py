@@ -9,7 +9,8 @@ import panfusion
 from panfusion.errors import PanFusionError
 from panfusion.formats.export import ENCODERS, Header
 from panfusion.hdr.lights import main_light
-from panfusion.resize import resample
+from panfusion.hdr.sources import find_sources
+from panfusion.resize import resample, shrunk
 
 FORMAT = 1  # of the header
 
@@ -32,5 +33,7 @@ def described(radiance: np.ndarray, header: Header) -> Header:
     """`header`, with what every HDRI records."""
     if not np.isfinite(radiance.sum(dtype=np.float64)):
         raise PanFusionError("the result holds NaN or infinite light")
-    light = json.dumps((found := main_light(radiance)) and asdict(found))
-    return header | {"format": str(FORMAT), "version": panfusion.__version__, "light": light}
+    smaller = shrunk(radiance, 1024)
+    light = json.dumps((found := main_light(radiance, smaller)) and asdict(found))
+    sources = json.dumps(asdict(find_sources(smaller)), separators=(",", ":"))
+    return header | {"format": str(FORMAT), "version": panfusion.__version__, "light": light, "sources": sources}

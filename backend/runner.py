@@ -1,7 +1,6 @@
 """Runs a request, from its prompt and files to the finished HDRI."""
 
 import json
-from dataclasses import asdict
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +16,6 @@ from panfusion.formats.layouts import decode_layout
 from panfusion.formats.pictures import Picture, decode_mask, decode_picture
 from panfusion.hdr.network import KNEE
 from panfusion.hdr.recovery import Point, add_points, recover, recover_broad
-from panfusion.hdr.sources import find_sources
 from panfusion.models.store import Lora
 from panfusion.monitor import Monitor
 from panfusion.resize import Kernel, resample, resize
@@ -187,7 +185,6 @@ class Runner:
         if run.painter is not None:
             run.settings = run.painter.settings | run.settings
             header |= run.painter.credits | run.prompt_header()
-        header["sources"] = json.dumps(asdict(find_sources(radiance)), separators=(",", ":"))
         return Result(radiance, described(radiance, header | {"settings": json.dumps(run.settings)}))
 
     def _explore(self, run: _Run, header: Header) -> Result:

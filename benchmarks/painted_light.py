@@ -6,9 +6,7 @@ Cycles renders a furnished room's panorama, and grey balls at five places in it.
 deleted, the add-on is given that panorama as if a model had painted it, and the balls are rendered again.
 """
 
-import json
 import sys
-from dataclasses import asdict
 from types import ModuleType
 from unittest.mock import patch
 
@@ -22,7 +20,6 @@ from benchmarks.rooms import ROOMS
 from examples.light_a_room import MODULE
 from panfusion.color import LUMA
 from panfusion.files import muted
-from panfusion.hdr.sources import find_sources
 
 NAMES = ("living room", "small window", "pitched roof", "windowless")
 PROMPTS = {"overcast": "an overcast room", "night": "a room at night", "sunny": "a sunlit room"}
@@ -67,7 +64,7 @@ def balls(places: np.ndarray) -> np.ndarray:
 
 def paint_with(radiance: np.ndarray, generation: ModuleType) -> None:
     """Generate, with this panorama in place of the backend's. `generation` is the add-on's module of that name."""
-    header = described(radiance, {"sources": json.dumps(asdict(find_sources(radiance)))})
+    header = described(radiance, {})
     result = generation.Result(Result(radiance, header).encode("exr"), np.zeros((8, 16, 3), np.uint8), header, [])
 
     def answer(*_: object) -> object:

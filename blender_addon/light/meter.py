@@ -43,7 +43,7 @@ class Sky:
     def brightest_view(self) -> float:
         """The gain at which a window is overexposed, but only so far that its view can still be made out."""
         if self.is_dark:
-            return 2 if self.time == "night" else VIEW
+            return 1.4 if self.time == "night" else VIEW
         middle = len(self.radiance) // 2
         horizon = self.radiance[middle - 1 : middle + 1] @ LUMA
         return max(VIEW, 1 / max(float(horizon.mean()), 1e-3))  # a storm is painted dark, yet its windows are bright

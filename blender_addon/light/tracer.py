@@ -66,9 +66,13 @@ class Tracer:
         self._for_camera = np.where(camera_sees, through, 1)
 
     def _nearest(self, origins: np.ndarray, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        answers = map(self._tree.ray_cast, origins.tolist(), directions.tolist())
-        found = np.array([(-1, np.inf) if face is None else (face, far) for _, _, face, far in answers]).reshape(-1, 2)
-        return found[:, 0].astype(int), found[:, 1]
+        # Only numbers are kept, since thousands of live lists would set off the garbage collector and stall Blender.
+        faces, distances = [], []
+        starts, ways = (zip(*vectors.T.tolist(), strict=True) for vectors in (origins, directions))
+        for _, _, face, distance in map(self._tree.ray_cast, starts, ways):
+            faces.append(-1 if face is None else face)
+            distances.append(np.inf if face is None else distance)
+        return np.array(faces, int), np.array(distances)
 
     def cast(self, origins: np.ndarray, directions: np.ndarray, *, from_camera: bool = False) -> Hits:
         origins, directions = np.broadcast_arrays(origins, directions)

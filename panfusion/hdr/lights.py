@@ -47,9 +47,9 @@ def _centred(radiance: np.ndarray, direction: np.ndarray, reach: float, floor: f
     return direction, float(flux.sum(0) @ LUMA)
 
 
-def main_light(radiance: np.ndarray) -> Light | None:
-    """None where no light stands out, as under an overcast sky."""
-    middling = shrunk(radiance, 1024)
+def main_light(radiance: np.ndarray, smaller: np.ndarray | None = None) -> Light | None:
+    """None where no light stands out, as under an overcast sky. A `smaller` copy, if there is one, saves time."""
+    middling = shrunk(radiance if smaller is None else smaller, 1024)
     small = resample(middling, 2 * ROWS, Kernel.BOX)
     total = float(sphere.flux(middling) @ LUMA)
     floor = 3 * float(sphere.flux(np.minimum(small @ LUMA, total / np.pi))[0]) / (4 * np.pi)

@@ -77,7 +77,8 @@ def move_glow(linear: np.ndarray, painted: Place, wanted: Place) -> np.ndarray:
 
 def remove_suns(radiance: np.ndarray) -> None:
     """Dim, in place, whatever is far brighter than the sky and than white."""
-    sky = resample(np.minimum(radiance, 2), 64)[:16] @ LUMA
+    step = max(1, len(radiance) // 256)
+    sky = resample(np.minimum(radiance[::step, ::step], 2), 64)[:16] @ LUMA
     ceiling = max(1.0, GLARE * float(np.average(sky.mean(1), weights=sphere.solid_angles(32)[:16, 0])))
     np.minimum(radiance, ceiling, out=radiance)
 
