@@ -187,5 +187,5 @@ def furnish(new: World, planned: Plan, sky: Sky, exposure: Exposure) -> str:
     if lawns := [material.name for material in edited[Edit.LAWN] if not material.library]:
         sentences.append(f"The light from {', '.join(lawns)} is no longer green.")
     if linked := [material.name for material in panes if material.library]:
-        sentences.append(f"The glass {', '.join(linked)} is linked, so the sun passes only objects of nothing else.")
+        sentences.append(f"The glass {', '.join(linked)} is linked, so the sun passes only all-glass objects.")
     return " ".join(sentences)

@@ -98,7 +98,9 @@ def light(scene: Scene, new: World, stand_ins: frozenset[int]) -> None:
 def _lit(
     ready: Ready, plan: lit_room.Plan, header: dict[str, str], paint: Callable[[Request], Steps[generation.Result]]
 ) -> Steps[Furnish]:
-    sky, indoors, lamps = lit_room.sky_of(header, ready.order.rotation or 0), plan, []
+    sky = lit_room.sky_of(header, ready.order.rotation or 0)
+    indoors = plan
+    lamps = []
     if plan.is_exterior and sky.is_dark and plan.choice.room is not None:
         indoors = yield from lit_room.plan_indoors(ready.order.site, plan)
     if not indoors.is_exterior and (yield from aside(indoors.meter.is_too_dark, sky)):

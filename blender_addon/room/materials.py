@@ -196,13 +196,19 @@ def output_of(material: Material) -> Node | None:
     return material.node_tree.get_output_node("CYCLES") if has_nodes else None
 
 
+def is_fog(material: Material | None) -> bool:
+    """Whether it has a volume and no surface."""
+    output = material and output_of(material)
+    return bool(output and output.inputs[1].is_linked and not output.inputs[0].is_linked)
+
+
 def describe(material: Material | None, *, reads_images: bool = False) -> Surface:
     """Reading images can take long, so without `reads_images` they count as grey."""
     if material is None or PROJECTION in material:
         return BARE
     if (output := output_of(material)) is None:
         return Surface(albedo=np.array(material.diffuse_color[:3]))
-    if output.inputs[1].is_linked and not output.inputs[0].is_linked:  # fog
+    if is_fog(material):
         return Surface(passed=1)
     reader = _Reader(reads_images)
     return reader.shader(output.inputs[0]) + Surface(is_textured=reader.met_texture)

@@ -124,11 +124,13 @@ def choose(site: Site, wanted: str) -> Choice:
     """`wanted` is AUTO, LIGHT or PAINT."""
     snapshot, camera = site.snapshot, site.shot.camera
     try:
-        room, is_inside = locate(site), True
+        room = locate(site)
+        viewpoint_is_inside = True
     except Outside as outside:  # as it may well be, in a landscape with a house
         if wanted == "PAINT" or (camera is None and wanted == "AUTO"):
             return Choice(Use.NO_ROOM, "the viewpoint is outside the room. Move it inside to fit the room")
-        room, is_inside = outside.room, False
+        room = outside.room
+        viewpoint_is_inside = False
     if snapshot is None or room is None:
         if wanted == "LIGHT" and snapshot is not None and snapshot.things and camera is not None:
             return Choice(Use.EXTERIOR, "no room was found", stage=Stage(snapshot, camera.position, camera))
@@ -148,4 +150,4 @@ def choose(site: Site, wanted: str) -> Choice:
     reason = "" if wanted == "LIGHT" else why_a_set(snapshot, in_shot)
     if reason is not None:
         return Choice(Use.LIGHT, reason, in_shot, stage)
-    return Choice(Use.PAINT, "it is a plain blockout", room if is_inside else in_shot)
+    return Choice(Use.PAINT, "it is a plain blockout", room if viewpoint_is_inside else in_shot)

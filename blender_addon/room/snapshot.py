@@ -69,11 +69,6 @@ def placements(depsgraph: Depsgraph, also: set[Object]) -> Iterator[tuple[Object
         yield thing, holder, thing.matrix_world
 
 
-def _is_fog(thing: Object) -> bool:
-    output = thing.active_material and materials.output_of(thing.active_material)
-    return bool(output and output.inputs[1].is_linked and not output.inputs[0].is_linked)
-
-
 def _shape(thing: Object) -> Shape | None:
     """In Edit Mode, an object's own evaluated mesh may have no arrays to copy."""
     is_edited = thing.original.mode == "EDIT"
@@ -101,7 +96,7 @@ def copy_scene(depsgraph: Depsgraph, chosen: list[Object] | None) -> Snapshot:
         if thing.type != "MESH" or HELPER in source:
             continue
         if (key := thing.data.as_pointer()) not in shapes:
-            shapes[key] = None if _is_fog(source) else _shape(thing)
+            shapes[key] = None if materials.is_fog(source.active_material) else _shape(thing)
         if (shape := shapes[key]) is None:
             continue
         used = [slot.material and slot.material.original for slot in thing.material_slots] or [None]

@@ -8,13 +8,13 @@ import bpy
 from bpy.types import ID, Light, NodeSocket, World
 from mathutils import Color
 
+from ..light import LUMA
 from ..light.meter import SATURATION
 from .nodes import Graph, drive
 
 MARK = "panfusion_group"
 NEUTRAL = 6500  # kelvin
 WARMTH = (4200, 0, -6000)  # a channel's log gain for each unit of 1 / kelvin: a fit to black bodies from 2500 K up
-LUMA = (0.2126, 0.7152, 0.0722)
 UNLIMITED = 1e9
 MAX_SEEN = 8  # what a blurred or projected picture shows of a light, which would otherwise be noise
 

@@ -29,6 +29,8 @@ def assert_is(room, truth=TRUTH):
 
 def test_the_add_on_and_the_library_agree_on_directions(addon):
     np.testing.assert_allclose(addon("room.rays").directions(16), sphere.directions(16), atol=1e-12)
+    np.testing.assert_allclose(rays := addon("room.rays").evenly(50), sphere.evenly(50), atol=1e-12)
+    np.testing.assert_array_equal(addon("room.rays").pixels(rays[1:], 16), sphere.pixels(rays[1:], 16))
 
 
 @pytest.mark.parametrize("build", [lambda: [sets.shell()], lambda: [sets.shell(flipped=True)], sets.slabs])
