@@ -1,5 +1,6 @@
 """The `panfusion` command."""
 
+import io
 import sys
 
 import panfusion
@@ -10,6 +11,9 @@ from .commands.options import Parser
 
 
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # redirected on Windows, it has a code page that lacks most letters
+            stream.reconfigure(errors="backslashreplace")
     parser = Parser(prog="panfusion", description="HDR panoramas from a sentence and a room.")
     parser.add_argument("--version", action="version", version=panfusion.__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")

@@ -13,6 +13,7 @@ from panfusion.models import choice, install
 from panfusion.models.store import Installed, Lora
 from panfusion.monitor import Monitor
 
+from .provenance import NOT_STATED, Provenance, licence_of_lora
 from .startup import importing
 
 BLANK = 2.5 / 255  # a picture with less contrast than this shows nothing
@@ -38,9 +39,12 @@ class Engine:
         self.machine = hardware.describe(self.device)
         self.installed: Installed | None = None
         self.pipe: Any = None
+        self.depth_licence: str | None = None  # of the ControlNet that was added to the model, if any
+        self._has_fallen_back = False
 
     def unload(self) -> None:
-        self.installed = self.pipe = None
+        self.installed = self.pipe = self.depth_licence = None
+        self._has_fallen_back = False
         hardware.release_memory()
 
     def use(self, name: str | None, monitor: Monitor, *, layout: bool = False) -> None:
@@ -50,7 +54,8 @@ class Engine:
             monitor.say("Using the small starter model. For photographic ones, see 'panfusion models'.")
         installed = install.ensure(wanted, monitor)
         installed = installed.model_copy(update={"loras": installed.loras + self.loras})
-        if changed := installed != self.installed:
+        # A setting that one job fell back to must not slow the next, nor change its picture.
+        if changed := installed != self.installed or self._has_fallen_back:
             monitor.progress("Loading")
             self.unload()
             self.pipe = loader().read(installed, self.device)
@@ -58,7 +63,7 @@ class Engine:
             if self._compiles:
                 self.pipe.enable_compile()
         if layout and self.pipe.controlnet is None:
-            loader().add_depth(self.pipe, monitor)
+            self.depth_licence = loader().add_depth(self.pipe, monitor).licence or NOT_STATED
             changed = True
         if changed:
             try:
@@ -68,6 +73,17 @@ class Engine:
                     raise
                 loader().place(self.pipe, self.device, "model")
             self.installed = installed
+
+    def credit(self, provenance: Provenance, *, layout: bool) -> None:
+        """Add the model in use, with its LoRAs and, if it was given a layout, its ControlNet."""
+        assert self.installed is not None
+        provenance.add(self.pipe.config.licence, self.installed.model.name)
+        for lora in self.installed.loras:
+            licence = licence_of_lora(lora.path)
+            if licence or lora in self.loras:  # the model's licence speaks for those that are a part of it
+                provenance.add(licence)
+        if layout and self.depth_licence is not None:
+            provenance.add(self.depth_licence)
 
     def _to_fp32(self) -> bool:
         if self.pipe.unet.dtype == torch.float32:
@@ -91,6 +107,7 @@ class Engine:
                 if not hardware.is_out_of_memory(error):
                     raise
                 blank = ""
+            self._has_fallen_back = True
             hardware.release_memory()  # out here, where no traceback holds on to the failed attempt
             if blank and not self._to_fp32():
                 raise BlankResultError(f"{blank}; try another seed, a lower guidance or a weaker LoRA")

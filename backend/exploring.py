@@ -14,14 +14,16 @@ from panfusion.explore import depth, gaussians, mesh, surface
 from panfusion.explore.place import Place, Sight
 from panfusion.explore.steps import GRID, Route, walk
 from panfusion.finish.upscale import exposure
-from panfusion.formats.export import Header, encode_exr
+from panfusion.formats.export import Header, encode_exr, shortened
 from panfusion.models import choice, install
 from panfusion.monitor import Monitor
 
 from .engine import Engine
+from .owned_files import digest_of, encode_index
 from .painter import Painter
 from .request import Request
 from .result import Result, described
+from .scene_folder import INDEX
 
 FORMAT = 1  # of scene.json
 DEPTH_MODEL = "depth-anything"
@@ -61,27 +63,27 @@ class Exploration(Result):
     def files(self) -> Iterator[tuple[str, bytes]]:
         """One at a time, since each step is a whole HDRI. scene.json, which lists the others, is the last."""
         positions = [np.round(sight.eye.astype(float), 6).tolist() for sight in self.sights]
-        names = []
+        digests = {}
         for name, data in self._parts(positions):
-            names.append(name)
+            digests[name] = digest_of(data)
             yield name, data
-        about = {"format": FORMAT, "positions": positions, "files": names, "header": self.header}
-        yield "scene.json", json.dumps(about, indent=1).encode()
+        about = {"format": FORMAT, "positions": positions, "files": list(digests), "header": self.header}
+        yield INDEX, encode_index(INDEX, about, digests)
 
     def _parts(self, positions: list[list[float]]) -> Iterator[tuple[str, bytes]]:
         for index, sight in enumerate(self.sights if "steps" in self.outputs else ()):
             self.monitor.progress("Saving the steps", index, len(self.sights))
-            radiance = self.place.render(sight) if index else self.radiance
+            radiance = shortened(self.place.render(sight)) if index else self.radiance
             header = described(radiance, self.header) | {"position": json.dumps(positions[index])}
             yield f"step_{index:02}.exr", encode_exr(radiance, header)
         if "mesh" in self.outputs:
             self.monitor.progress("Saving the mesh")
             yield "scene.glb", mesh.encode_glb(built := mesh.build_mesh(self.place), self.header)
-            yield "texture.exr", encode_exr(built.texture, self.header | {"light": "null"})
-            yield "sky.exr", encode_exr(self.place.sky, self.header)
+            yield "texture.exr", encode_exr(shortened(built.texture), self.header | {"light": "null"})
+            yield "sky.exr", encode_exr(shortened(self.place.sky), self.header)
         if "gaussians" in self.outputs:
             self.monitor.progress("Saving the Gaussians")
-            yield "gaussians.ply", gaussians.encode_ply(self.place)
+            yield "gaussians.ply", gaussians.encode_ply(self.place, self.header["licence"])
 
     def encode(self, kind: str) -> bytes:
         with zipfile.ZipFile(stream := io.BytesIO(), "w", compresslevel=1) as archive:

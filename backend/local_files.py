@@ -17,16 +17,17 @@ def read_input(field: str, path: Path) -> bytes:
 
 
 def check_output(output: Path, inputs: Iterable[tuple[str, Path]]) -> None:
-    if output.is_dir():
+    target = output.resolve()  # as it will be written: `absent/../a.exr` does not exist, but is `a.exr`
+    if target.is_dir():
         raise PanFusionError(f"cannot write {output}: it is a folder")
     if output.suffix.lower() not in FORMATS:
         raise PanFusionError(f"cannot write {output}: its name must end in .exr, .hdr, .png or .jpg")
     for field, path in inputs:
-        if output.exists() and output.samefile(path):
+        if target.exists() and target.samefile(path):
             raise PanFusionError(f"cannot write {output}: it is the {field}")
-    if output.exists() and not (output.is_file() and os.access(output, os.W_OK)):
+    if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
         raise PanFusionError(f"cannot write {output}: it is read-only or not a plain file")
     try:
-        tempfile.TemporaryFile(dir=output.resolve().parent).close()
+        tempfile.TemporaryFile(dir=target.parent).close()
     except OSError as error:
         raise PanFusionError(f"cannot write {output}: {error.strerror}") from error

@@ -46,14 +46,11 @@ class Painter:
         }
 
     @property
-    def credits(self) -> dict[str, str]:
-        assert self._engine.installed is not None
+    def header(self) -> dict[str, str]:
         return {
             "prompt": self._request.prompt,
             "negative_prompt": self._request.negative_prompt,
             "seed": str(self._request.seed),
-            "model": self._engine.installed.model.name,
-            "licence": self._engine.pipe.config.licence or "not stated",
         }
 
     def _call(self, stage: str, pipe: Any, *, copies: int = 1, previews: bool = False, **options: Any) -> np.ndarray:

@@ -11,11 +11,12 @@ from panfusion.errors import PanFusionError
 from panfusion.finish import editing, upscale
 from panfusion.finish.poles import repair_poles
 from panfusion.finish.seam import close_seam
-from panfusion.formats.export import Header
+from panfusion.formats.export import Header, shortened
 from panfusion.formats.layouts import decode_layout
 from panfusion.formats.pictures import Picture, decode_mask, decode_picture
 from panfusion.hdr.network import KNEE
 from panfusion.hdr.recovery import Point, add_points, recover, recover_broad
+from panfusion.models.catalogue import CATALOGUE
 from panfusion.models.store import Lora
 from panfusion.monitor import Monitor
 from panfusion.resize import Kernel, resample, resize
@@ -24,6 +25,7 @@ from panfusion.warp import View
 from . import upscaling
 from .engine import Engine
 from .painter import Painter
+from .provenance import Provenance
 from .request import FOR_EXPLORING, MAX_PROMPT, Names, Request
 from .result import Result, described
 
@@ -53,6 +55,11 @@ class _Run:
         self.layout, self.mask = read("layout", decode_layout), read("mask", decode_mask)
         self.image: Picture | None = read("image", partial(decode_picture, panorama=True))
         self.photo: Picture | None = read("photo", decode_picture)
+        if self.image is not None and self.mask is not None:  # it was painted on the picture as that was saved
+            self.mask = self.image.tilt.level(self.mask)
+        self.provenance = Provenance()
+        for picture in filter(None, (self.image, self.photo)):
+            self.provenance.add(picture.header.get("licence"), picture.header.get("model"))
         self.painter: Painter | None = None
         self.outdoors: Outdoors | None = None
         self.points: list[Point] = []
@@ -81,15 +88,15 @@ class _Run:
             return {"prompt": self.request.prompt}
         return {"prompt": self.outdoors.outside.sentence, "outside": self.outdoors.record()}
 
-    def _finished(self, linear: np.ndarray, *, is_hdr: bool = False) -> np.ndarray:
+    def _finished(self, linear: np.ndarray) -> np.ndarray:
         """A picture with its seam and poles mended, and its range but for the point sources."""
         repaired = self.settings["repaired"]
-        repaired += ["seam"] * (self.request.repair and close_seam(linear))
-        if not is_hdr:
-            self.monitor.progress("Recovering the light")
-            self.points = recover_broad(linear)  # first, since the poles' blur would dim a lamp overhead
-            if self.request.repair:
-                repaired += (self.painter.repair_poles if self.painter else repair_poles)(linear)
+        if self.request.repair and close_seam(linear):
+            repaired.append("seam")
+        self.monitor.progress("Recovering the light")
+        self.points = recover_broad(linear)  # first, since the poles' blur would dim a lamp overhead
+        if self.request.repair:
+            repaired += (self.painter.repair_poles if self.painter else repair_poles)(linear)
         return linear
 
     def _painted(self, painter: Painter, scale: np.float32) -> np.ndarray:
@@ -118,6 +125,7 @@ class _Run:
         _check_memory(size)
         if (sharp := upscaling.sharpened(radiance, size, request.upscaler, self.engine, self.monitor)) is not None:
             radiance, methods = sharp, [upscaling.UPSCALER]
+            self.provenance.add(CATALOGUE[upscaling.UPSCALER].licence)
         if request.detail and self.painter is not None:
             width = self.painter.detail_width(size)
             if radiance.shape[1] > width and self.request.task == "enhance" and sharp is None:
@@ -145,7 +153,8 @@ class _Run:
         size = request.size or own
         if request.task == "enhance":
             assert image is not None
-            return self._sized(self._finished(image.linear, is_hdr=image.is_hdr), size)
+            radiance = self._sized(image.linear if image.is_hdr else self._finished(image.linear), size)
+            return radiance if image.is_hdr and radiance is image.linear else shortened(radiance)
         assert self.painter is not None
         scale = upscale.exposure(image.linear) if image and image.is_hdr else np.float32(1)
         radiance = self._sized(self._painted(self.painter, scale), size)
@@ -153,12 +162,13 @@ class _Run:
             radiance /= scale
         if self.photo is not None:
             self._with_photo(radiance, self.photo)
-        elif image is not None and self.mask is not None:
+        is_repainted = image is not None and self.mask is not None
+        if image is not None and self.mask is not None:
             kept = resize(image.linear if image.is_hdr else recover(image.linear), size)
-            editing.blend(kept, radiance, self.mask)
+            radiance = editing.blend(kept, shortened(radiance), self.mask)
         if self.outdoors is not None:
             self.outdoors.set_sun(radiance)
-        return radiance
+        return radiance if is_repainted else shortened(radiance)
 
 
 class Runner:
@@ -174,17 +184,19 @@ class Runner:
         monitor.may_download = request.download
         _check_memory(request.size or 0)
         run = _Run(self.engine, request, monitor, names or {})
-        # What is made of a result of ours keeps its prompt, model and licence.
+        # What is made of a result of ours keeps its prompt.
         header = dict(run.image.header) if run.image and request.task != "generate" else {}
         if request.task == "explore":
             return self._explore(run, header)
         if request.prompt:
             self.engine.use(request.model or self.model, monitor, layout=run.layout is not None)
+            self.engine.credit(run.provenance, layout=run.layout is not None)
             run.start_painter()
         radiance = run.radiance()
         if run.painter is not None:
             run.settings = run.painter.settings | run.settings
-            header |= run.painter.credits | run.prompt_header()
+            header |= run.painter.header | run.prompt_header()
+        header |= run.provenance.header()
         return Result(radiance, described(radiance, header | {"settings": json.dumps(run.settings)}))
 
     def _explore(self, run: _Run, header: Header) -> Result:
@@ -201,7 +213,8 @@ class Runner:
         settings = (
             painter.settings | request.model_dump(include={"task", *FOR_EXPLORING}) | {"size": size, "depth": source}
         )
-        credits = painter.credits | {"settings": json.dumps(settings)}
-        for key in ("model", "licence"):  # the scene is as much the panorama's as the painter's
-            credits[key] = " + ".join(dict.fromkeys([*filter(None, header.get(key, "").split(" + ")), credits[key]]))
-        return exploring.explore(panorama, near, painter, credits, request, run.monitor)
+        self.engine.credit(run.provenance, layout=False)
+        if exploring.DEPTH_MODEL in source:
+            run.provenance.add(CATALOGUE[exploring.DEPTH_MODEL].licence)
+        header = painter.header | run.provenance.header() | {"settings": json.dumps(settings)}
+        return exploring.explore(panorama, near, painter, header, request, run.monitor)

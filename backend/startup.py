@@ -1,5 +1,6 @@
 """Imports the heavy libraries quickly."""
 
+import atexit
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,4 +14,7 @@ def importing() -> Iterator[None]:
         yield
     finally:
         gc.freeze()
+        # Frozen objects are never freed, and OpenImageIO would list its own as leaks when Python ends.
+        atexit.unregister(gc.unfreeze)
+        atexit.register(gc.unfreeze)
         gc.enable()

@@ -1,6 +1,7 @@
 """Writes the files that the artist asks for."""
 
 import os
+import shutil
 from pathlib import Path
 
 import bpy
@@ -15,7 +16,12 @@ def write_exr(filepath: str, data: bytes) -> None:
     path = Path(bpy.path.abspath(filepath)).expanduser().resolve()
     partial = path.with_name(f".{os.getpid()}.partial")
     try:
+        if path.exists() and not os.access(path, os.W_OK):
+            raise Problem(f"{path} cannot be written: it is read-only")
+        partial.touch(0o600 if path.exists() else 0o666)
         partial.write_bytes(data)
+        if path.is_file():
+            shutil.copymode(path, partial)
         partial.replace(path)
     except OSError as error:
         if partial.exists():

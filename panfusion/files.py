@@ -2,22 +2,40 @@
 
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from .errors import PanFusionError
 
 
+def take_permissions(new: Path, old: Path) -> None:
+    """Give a file the owner and the mode of the one that it is to replace, if there is one."""
+    if old.exists():
+        status = old.stat()
+        if os.name == "posix":
+            with suppress(OSError):  # only root may give a file away
+                os.chown(new, status.st_uid if os.geteuid() == 0 else -1, status.st_gid)
+        with suppress(OSError):  # some file systems have no modes
+            shutil.copymode(old, new)
+
+
 @contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """A temporary path that replaces `path` when the block ends well, and otherwise vanishes."""
+def atomic(path: Path, *, private: bool = False) -> Iterator[Path]:
+    """A temporary path that replaces `path` when the block ends well, and otherwise vanishes.
+
+    A `private` file is for this user alone. Any other keeps the permissions of the one that it replaces.
+    """
     path = path.resolve()
     partial = path.with_name(f".{path.name[:40]}.{secrets.token_hex(6)}.partial")
     try:
+        partial.touch(0o600 if private or path.exists() else 0o666)
         yield partial
         with partial.open("rb+") as file:
             os.fsync(file.fileno())
+        if not private:
+            take_permissions(partial, path)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
@@ -44,11 +62,10 @@ def read(path: Path, limit: int | None = None, what: str = "it") -> bytes:
         raise PanFusionError(f"cannot read {path}: {error.strerror}") from error
 
 
-def write(path: Path, data: bytes, mode: int = 0o666) -> None:
+def write(path: Path, data: bytes, *, private: bool = False) -> None:
     """Write a file whole or not at all. The error names it."""
     try:
-        with atomic(path) as partial:
-            partial.touch(mode)
+        with atomic(path, private=private) as partial:
             partial.write_bytes(data)
     except OSError as error:
         raise PanFusionError(f"cannot write {path}: {error.strerror}") from error

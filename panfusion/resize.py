@@ -38,6 +38,15 @@ def blur(pixels: np.ndarray, detail: int) -> np.ndarray:
     return resample(resample(pixels, detail), pixels.shape[1])
 
 
+def spread(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Carry the values of an (H, 2H, C) map smoothly into the places where their weights are 0."""
+    result = np.broadcast_to((values * weights).sum((0, 1)) / (weights.sum() + 1e-9), values.shape)
+    for detail in (4, 8, 16, 32, 64, 128):
+        near = blur(weights, detail)
+        result = (blur(values * weights, detail) + 0.02 * result) / (near + 0.02)
+    return result.astype(np.float32)
+
+
 def resize(radiance: np.ndarray, width: int) -> np.ndarray:
     """(h, w, 3) float32 linear light as a 2:1 panorama of this width."""
     if radiance.shape[:2] == (width // 2, width):

@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -69,6 +70,32 @@ def encoded(pixels, kind="PNG", **options):
     (pixels if isinstance(pixels, Image.Image) else Image.fromarray(pixels)).save(
         stream := io.BytesIO(), kind, **options
     )
+    return stream.getvalue()
+
+
+def by_oiio(pixels, suffix, **attributes):
+    import OpenImageIO as oiio  # the Blender tests also run where it is not installed
+
+    spec = oiio.ImageSpec(pixels.shape[1], len(pixels), pixels.shape[2], pixels.dtype.name.replace("float32", "float"))
+    for name, value in attributes.items():
+        if name == "ICCProfile":
+            spec.attribute(name, f"uint8[{len(value)}]", np.frombuffer(value, np.uint8))
+        else:
+            spec.attribute(name, value)
+    with tempfile.TemporaryDirectory() as folder:
+        output = oiio.ImageOutput.create(suffix)
+        assert output.open(f"{folder}/a.{suffix}", spec) and output.write_image(pixels.copy()) and output.close()
+        return Path(folder, f"a.{suffix}").read_bytes()
+
+
+def exr_bytes(*parts, **header):
+    """Each part is a name and its channels."""
+    header["compression"] = OpenEXR.ZIP_COMPRESSION
+    written = [
+        OpenEXR.Part(dict(header), {key: np.ascontiguousarray(plane) for key, plane in channels.items()}, name)
+        for name, channels in parts
+    ]
+    OpenEXR.File(written).write(stream := io.BytesIO())
     return stream.getvalue()
 
 

@@ -1,10 +1,12 @@
 import io
+import subprocess
+import sys
 
 import numpy as np
 import OpenEXR
 import pytest
 from PIL import Image
-from support import box_distances, npy_bytes
+from support import box_distances, by_oiio, exr_bytes, npy_bytes
 
 from panfusion.errors import PanFusionError
 from panfusion.formats.layouts import decode_layout
@@ -26,6 +28,10 @@ def png(array):
     return stream.getvalue()
 
 
+def window(*corners):
+    return tuple(np.array(corner, np.int32) for corner in corners)
+
+
 ZERO = np.zeros_like(ROOM)
 SAVED = {
     "npy": npy_bytes(ROOM),
@@ -38,6 +44,12 @@ SAVED = {
     "exr, grey RGBA": exr(R=ROOM, G=ROOM, B=ROOM, A=ZERO + 1),
     "exr, a picture with Z": exr(R=ZERO, G=ZERO + 1, B=ZERO, Z=ROOM),
     "exr, render passes": exr(**{"Layer.Depth.Z": ROOM, "Layer.Normal.X": ZERO, "Layer.Normal.Z": ZERO}),
+    "exr, depth and mist": exr(**{"L.Depth.Z": ROOM, "L.Mist.Z": ZERO + 0.5, "L.Denoising Depth.Z": ZERO + 1}),
+    "exr, a part for each pass": exr_bytes(("mist", {"Z": ZERO + 0.5}), ("depth", {"Z": ROOM})),
+    "exr, overscan": exr_bytes(
+        ("", {"Z": np.pad(ROOM, 2)}), dataWindow=window((-2, -2), (33, 17)), displayWindow=window((0, 0), (31, 15))
+    ),
+    "tiff": by_oiio(ROOM[..., None], "tif"),
 }
 
 
@@ -64,6 +76,7 @@ REFUSED = {
     "2D array": npy_bytes(np.ones(8)),
     "16-bit": png(np.ones((8, 16), np.uint8)),
     "colour picture": exr(R=ROOM, G=ROOM / 2, B=ROOM),
+    "no single depth channel among L.Mist": exr(**{"L.Mist.Z": ROOM / 10}),
     "not an EXR": b"<html>",
     "past the limit": png(np.ones((2, 9000), np.uint16)),
     "damaged": npy_bytes(np.array([[print, print]], object)),
@@ -81,3 +94,22 @@ def test_a_file_cut_off_anywhere_is_refused(name):
     for length in np.random.default_rng(0).integers(4, len(SAVED[name]) - 30, 20):
         with pytest.raises(PanFusionError, match="damaged or cut off"):
             decode_layout(SAVED[name][:length])
+
+
+MEASURED = """
+import re, sys, pathlib
+from panfusion.formats.layouts import decode_layout
+def peak():
+    return int(re.search(r"VmHWM:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1]) * 1024
+before = peak()
+print(decode_layout(sys.stdin.buffer.read()).nbytes, peak() - before)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's count of the peak memory")
+def test_the_other_passes_of_a_layout_take_no_memory():
+    plane = np.ones((1024, 2048), np.float32)
+    data = exr(**{f"Pass{number}.{name}": plane for number in range(10) for name in "RGB"}, **{"Depth.Z": plane})
+    said = subprocess.run([sys.executable, "-c", MEASURED], input=data, capture_output=True, check=True).stdout
+    size, taken = map(int, said.split())
+    assert taken < 10 * size

@@ -1,6 +1,5 @@
 """The output folder: the results, what is already done, the manifest and the contact sheet."""
 
-import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,11 +9,13 @@ from typing import Any
 from urllib.parse import quote
 
 from filelock import FileLock, Timeout
+from pydantic import BaseModel, Field, ValidationError
 
 from panfusion.errors import PanFusionError
-from panfusion.files import write
 
+from ..owned_files import LedgerFiles, digest_of
 from .rows import Row
+from .work import Outcome
 
 _PAGE = """<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
@@ -29,33 +30,73 @@ figure {{ margin: 0; overflow-wrap: anywhere; }} img {{ width: 100%; }} small {{
 """
 
 
+_SHEET, _MANIFEST = "index.html", "manifest.json"
+_LEDGER = "thumbnails/written.jsonl"
+
+
+def _receipt_name(row: Row) -> str:
+    return f"thumbnails/{row.file}.json"
+
+
+def _thumbnail_name(row: Row) -> str:
+    return f"thumbnails/{row.file}.jpg"
+
+
+class _Receipt(BaseModel):
+    """Says which request made a result, so that an edited row is made again."""
+
+    key: str
+    size: int = Field(alias="bytes")
+    header: dict[str, str]
+
+
+def _read_receipt(path: Path) -> _Receipt | None:
+    try:
+        return _Receipt.model_validate_json(path.read_bytes())
+    except (OSError, ValidationError):
+        return None
+
+
+def _made_by_0_3(folder: Path, rows: list[Row]) -> Iterator[str]:
+    """The files that look as that version left them. It kept no ledger."""
+    for name, start in ((_SHEET, _PAGE.partition("<style>")[0].encode()), (_MANIFEST, b'{\n "format": 1,\n "rows": [')):
+        with suppress(OSError), (folder / name).open("rb") as file:
+            if file.read(len(start)) == start:
+                yield name
+    for row in rows:
+        receipt = _read_receipt(folder / _receipt_name(row))
+        if receipt is not None:
+            yield from (_receipt_name(row), _thumbnail_name(row))
+            if (folder / row.file).is_file() and (folder / row.file).stat().st_size == receipt.size:
+                yield row.file
+
+
 class Delivery:
-    """A receipt beside each thumbnail says which request made the result, so that an edited row is made again."""
-
     def __init__(self, folder: Path, rows: list[Row], model: tuple[Any, ...]) -> None:
-        self.folder, self.sheet, self._rows = folder, folder / "index.html", rows
-        self._model = json.dumps([model[0], [[lora.path.name, lora.scale] for lora in model[2]]])
+        self.folder = folder.resolve()
+        self.sheet = folder / _SHEET
         self.errors: dict[int, str] = {}
-        for row in rows:
-            if (folder / row.file).exists() and not self._receipt_file(row).exists():
-                raise PanFusionError(f"line {row.line} would replace {folder / row.file}, which no batch made")
-        if not (folder / "thumbnails").exists():
-            for name in ("index.html", "manifest.json"):
-                if (folder / name).exists():
-                    raise PanFusionError(f"the batch would replace {folder / name}; give it a folder of its own")
+        self._rows = rows
+        self._model = json.dumps([model[0], [[lora.path.name, lora.scale] for lora in model[2]]])
+        self._owned = LedgerFiles(self.folder, "batch", _LEDGER, _made_by_0_3(self.folder, rows))
+        for name in (_SHEET, _MANIFEST):
+            self._owned.check(name)
+        for row in self.pending():
+            if (objection := self._objection(row)) is not None:
+                raise PanFusionError(f"line {row.line} would replace {objection}; move it away, or rename the row")
 
-    def _receipt_file(self, row: Row) -> Path:
-        return self.folder / "thumbnails" / f"{row.file}.json"
+    def _objection(self, row: Row) -> str | None:
+        names = (row.file, _thumbnail_name(row), _receipt_name(row))
+        return next(filter(None, (self._owned.objection(name) for name in names)), None)
 
     def _key(self, row: Row) -> str:
-        return hashlib.sha256((row.digest + self._model).encode()).hexdigest()
+        return digest_of((row.digest + self._model).encode())
 
     def _header(self, row: Row) -> dict[str, str] | None:
-        """What the row's result records, if it is there."""
-        with suppress(OSError, ValueError, KeyError):
-            receipt = json.loads(self._receipt_file(row).read_bytes())
-            if receipt["key"] == self._key(row) and (self.folder / row.file).stat().st_size == receipt["bytes"]:
-                return receipt["header"]
+        """What the row's result records, if it has been made. One that was retouched since still counts."""
+        receipt = _read_receipt(self.folder / _receipt_name(row))
+        if receipt is not None and receipt.key == self._key(row) and (self.folder / row.file).is_file():
+            return receipt.header
         return None
 
     def pending(self) -> list[Row]:
@@ -75,16 +116,18 @@ class Delivery:
             finally:
                 self._summarise()
 
-    def take(self, row: Row, outcome: Any) -> str | None:
+    def take(self, row: Row, outcome: Outcome) -> str | None:
         """Store a result, or note an error and return it."""
+        if (objection := self._objection(row)) is not None:  # the user was at work in the folder meanwhile
+            outcome = f"it would replace {objection}"
         if isinstance(outcome, str):
             self.errors[row.line] = outcome
             return outcome
-        write(self._receipt_file(row), b"{}")  # marks the file as ours, and as not yet done
-        write(self.folder / row.file, outcome.data)
-        write(self._receipt_file(row).with_suffix(".jpg"), outcome.thumbnail)
-        receipt = {"key": self._key(row), "bytes": len(outcome.data), "header": outcome.header}
-        write(self._receipt_file(row), json.dumps(receipt).encode())
+        self._owned.write(_receipt_name(row), b"{}")  # until the result is whole, no request has made it
+        self._owned.write(row.file, outcome.data)
+        self._owned.write(_thumbnail_name(row), outcome.thumbnail)
+        receipt = _Receipt(key=self._key(row), bytes=len(outcome.data), header=outcome.header)
+        self._owned.write(_receipt_name(row), receipt.model_dump_json(by_alias=True).encode())
         return None
 
     def _summarise(self) -> None:
@@ -104,5 +147,5 @@ class Delivery:
                 f"<figure>{picture if header else f'<b>{escape(error or state)}</b>'}<figcaption>"
                 f"<bdi>{escape(request.prompt)}</bdi><br><small>{escape(facts)}</small></figcaption></figure>"
             )
-        write(self.folder / "manifest.json", json.dumps({"format": 1, "rows": entries}, indent=1).encode())
-        write(self.sheet, _PAGE.format("\n".join(figures)).encode())
+        self._owned.write(_MANIFEST, json.dumps({"format": 1, "rows": entries}, indent=1).encode())
+        self._owned.write(_SHEET, _PAGE.format("\n".join(figures)).encode())

@@ -17,12 +17,17 @@ from panfusion.files import muted
 from panfusion.formats.table import records
 
 from ..local_files import FORMATS, read_input
+from ..owned_files import digest_of
 from ..request import Request, build
 
 MAX_ROWS = 100_000
 WHOLE, DECIMAL = ("seed", "size", "steps"), ("guidance", "layout_strength", "detail")
 COLUMNS = ("prompt", "negative_prompt", "layout", "name", "quality", *WHOLE, *DECIMAL)
 _RESERVED = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\..*)?")  # by Windows
+_LABEL = re.compile(
+    r"(?i)(prompts?|(grand|sub)?[ -]?totals?|sum|summe|gesamt(summe|ergebnis)?|ergebnis|total (général|general|geral)"
+    r"|totale|totaal|summa|suma|razem|celkem|toplam|итого|итог|всего|合計|総計|集計|合计|总计|汇总|합계)[\s:：()\d.,]*"
+)
 
 
 @dataclass(frozen=True)
@@ -31,10 +36,17 @@ class Row:
     file: str  # the result's name
     settings: Request  # its layout is left empty, so that a long list does not hold every one
     layout: Path | None
+    layout_digest: str
     digest: str  # of all that the result depends on, but the model
 
     def request(self) -> Request:
-        return self.settings.model_copy(update={"layout": self.layout and read_input("layout", self.layout)})
+        """It fails if the layout has gone or changed since the list was checked."""
+        if self.layout is None:
+            return self.settings
+        data = read_input("layout", self.layout)
+        if digest_of(data) != self.layout_digest:
+            raise PanFusionError(f"{self.layout} has changed since the batch began; run the batch again")
+        return self.settings.model_copy(update={"layout": data})
 
     def summary(self) -> str:
         given = self.settings.model_dump(exclude_defaults=True, exclude={"layout"})
@@ -73,7 +85,7 @@ class _Reader:
         data = read_input("layout", path)
         with muted(1), muted(2):
             decode_layout(data, str(path))
-        return hashlib.sha256(data).hexdigest()
+        return digest_of(data)
 
     def row(self, line: int, record: dict[str, Any]) -> Row:
         cells = {}
@@ -93,23 +105,34 @@ class _Reader:
             mixed = hashlib.sha256(f"{self._repeats[request.prompt]} {request.prompt}".encode()).digest()
             request = request.model_copy(update={"seed": int.from_bytes(mixed[:4]) >> 1})
         settings = request.model_dump_json(exclude_defaults=True, exclude={"download"})
-        digest = hashlib.sha256((settings + (self._layout_digest(layout) if layout else "")).encode()).hexdigest()
+        layout_digest = self._layout_digest(layout) if layout else ""
+        digest = digest_of((settings + layout_digest).encode())
         slug = re.sub(r"\W+", "-", request.prompt.lower())[:40].strip("-") or "panorama"
         file = _file_name(name or f"{slug}-{digest[:8]}", request.format)
         if (first := self._lines.setdefault(file.casefold(), line)) != line:
             raise PanFusionError(f"it has the name of line {first}" if name else f"it repeats line {first}")
-        return Row(line, file, request, layout, digest)
+        return Row(line, file, request, layout, layout_digest, digest)
 
 
-def read_rows(path: Path, shared: dict[str, Any], say: Callable[[str], None]) -> list[Row]:
+def _label(record: dict[str, Any]) -> str | None:
+    """The words of a row that is a spreadsheet's total, or a heading again. Such a row is no prompt."""
+    cells = (str(cell).strip() for cell in (record.get("prompt"), *record.values()) if cell is not None)
+    first = next(filter(None, cells), "")
+    return first if _LABEL.fullmatch(first) else None
+
+
+def read_rows(path: Path, shared: dict[str, Any], say: Callable[[str], None], encoding: str | None = None) -> list[Row]:
     """`shared` holds the settings of rows that give none of their own."""
     reader, rows, faults, others = _Reader(path.parent, shared), list[Row](), list[str](), set[str]()
-    for line, record in records(path):
+    for line, record in records(path, columns=COLUMNS, encoding=encoding):
         if len(rows) + len(faults) >= MAX_ROWS:
             raise PanFusionError(f"{path} has more than {MAX_ROWS:,} rows; split it")
         try:
             if isinstance(record, str):
                 raise PanFusionError(record)
+            if (label := _label(record)) is not None:
+                say(f"Line {line} reads {label!r}, which is no prompt, and is passed over.")
+                continue
             others |= record.keys() - set(COLUMNS)
             rows.append(reader.row(line, {name: cell for name, cell in record.items() if name in COLUMNS}))
         except (PanFusionError, UnicodeError) as error:

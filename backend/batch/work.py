@@ -66,7 +66,7 @@ def here(rows: list[Row], model: tuple[Any, ...]) -> Iterator[tuple[Row, Outcome
     for row in rows:
         try:
             yield row, maker.make(row.request())
-        except PanFusionError as error:  # its layout has gone since the list was checked
+        except PanFusionError as error:
             yield row, str(error)
 
 
@@ -98,8 +98,16 @@ def on_ray(rows: list[Row], model: tuple[Any, ...], address: str) -> Iterator[tu
                 hire(node)
         while waiting or any(row is not None for *_, row in busy.values()):
             while waiting and idle:
-                (maker, node), next_row = idle.pop(), waiting.popleft()
-                busy[maker.make.remote(next_row.request())] = maker, node, next_row
+                next_row = waiting.popleft()
+                try:
+                    request = next_row.request()
+                except PanFusionError as error:
+                    yield next_row, str(error)
+                    continue
+                maker, node = idle.pop()
+                busy[maker.make.remote(request)] = maker, node, next_row
+            if not waiting and all(row is None for *_, row in busy.values()):
+                break
             if not busy:
                 raise PanFusionError(f"the Ray cluster has no worker left: {problem}")
             (ended,), _ = ray.wait(list(busy))

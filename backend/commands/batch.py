@@ -19,7 +19,7 @@ def run(args: argparse.Namespace) -> None:
         raise PanFusionError("--ray needs Ray: install the 'ray' extra")
     shared = {name: value for name, value in vars(args).items() if name in Request.model_fields and name != "model"}
     model = options.model(args)
-    rows = read_rows(args.list, shared, lambda note: print(note, file=sys.stderr))
+    rows = read_rows(args.list, shared, lambda note: print(note, file=sys.stderr), args.encoding)
     delivery = Delivery(args.output, rows, model)
     if args.check:
         for row in rows:
@@ -52,6 +52,7 @@ def register(commands: Any) -> None:
     command.add_argument("--format", choices=["exr", "hdr", "png", "jpg"])
     command.add_argument("--layout", metavar="FILE", type=options.path, help="for the rows that name none")
     command.add_argument("--seed", type=int, help="for the rows that give none (default: from the prompt)")
+    options.add_encoding(command)
     options.add_finish(command)
     options.add_sampling(command)
     options.add_model(command)

@@ -7,9 +7,21 @@ from pathlib import Path
 from typing import Any
 
 from panfusion.errors import PanFusionError
+from panfusion.files import write
 
+from ..owned_files import OwnedFiles, digest_of, encode_index, listed_in_index
 from . import options
 from .train import need_extra
+
+_INDEX, _TABLE, _SHEET = "report.json", "report.md", "sheet.jpg"
+
+
+def _earlier_report(folder: Path) -> OwnedFiles:
+    """It fails if a new report would replace anything else."""
+    owned = listed_in_index(folder / _INDEX, "evaluation", {"settings", "figures", "caveat"}, (_TABLE, _SHEET))
+    for file in (_INDEX, _TABLE, _SHEET):
+        owned.check(file)
+    return owned
 
 
 def run(args: argparse.Namespace) -> None:
@@ -20,6 +32,7 @@ def run(args: argparse.Namespace) -> None:
         raise PanFusionError("--count must be at least 2, and --side at least 32")
     name, device, loras = options.model(args)
     args.output.mkdir(parents=True, exist_ok=True)
+    _earlier_report(args.output)
 
     import numpy as np
 
@@ -36,7 +49,7 @@ def run(args: argparse.Namespace) -> None:
     with Terminal() as terminal, tempfile.TemporaryDirectory(dir=args.output, prefix=".") as work:
         engine.use(name, terminal)
         height = engine.pipe.native_height
-        found = gather(args.data, height, Path(work), "test")
+        found = gather(args.data, height, Path(work), "test", args.encoding)
         # Spread over the whole folder, since neighbours in it are often of one place.
         picks = np.sort(np.random.default_rng(0).permutation(len(found))[: args.count])
         data = Panoramas.load([found[index] for index in picks], height, Path(work))
@@ -51,7 +64,13 @@ def run(args: argparse.Namespace) -> None:
         reseeded = report.paint(engine.pipe, data, args.seed + len(data), report.SHOWN, **sampling)
         figures = judge.score(pictures, reseeded)
         about = {"model": engine.installed and engine.installed.model.name, "count": len(data), "seed": args.seed}
-        report.write_report(args.output, about | sampling | asdict(choice), figures, data, pictures, reseeded)
+        files = {_TABLE: (report.table(figures) + "\n").encode(), _SHEET: report.sheet(data, pictures, reseeded)}
+        digests = {file: digest_of(content) for file, content in files.items()}
+        index = encode_index(_INDEX, report.as_json(about | sampling | asdict(choice), figures), digests)
+        owned = _earlier_report(args.output)
+        for file, content in (files | {_INDEX: index}).items():
+            owned.release(file)
+            write(args.output / file, content)
         del data, judge  # their files are mapped
     print(report.table(figures))
 
@@ -71,4 +90,5 @@ def register(commands: Any) -> None:
     command.add_argument("--classifier", help="the same for the Inception score (default: ResNet-50)")
     command.add_argument("--clip", help="a hub id or a folder (default: the paper's)")
     command.add_argument("--side", type=int, default=224, help="the pixels that the first two see (default: 224)")
+    options.add_encoding(command)
     options.add_model(command)

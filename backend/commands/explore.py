@@ -1,45 +1,26 @@
 """`panfusion explore`."""
 
 import argparse
-import json
 import tempfile
 from pathlib import Path
 from typing import Any
 
-from panfusion.errors import PanFusionError
+from panfusion.files import write
 
+from ..scene_folder import check_folder, move_in
 from ..startup import importing
 from . import options
 from .generate import read_request
 
-PATTERNS = ("scene.json", "scene.glb", "texture.exr", "sky.exr", "gaussians.ply", "step_[0-9][0-9].exr")
-
-
-def _earlier(folder: Path, inputs: list[Path]) -> list[Path]:
-    """The files of an earlier exploration, which this one replaces. No other file is ever lost."""
-    if folder.exists() and not folder.is_dir():
-        raise PanFusionError(f"cannot write to {folder}: it is not a folder")
-    try:
-        ours = {"scene.json", *json.loads((folder / "scene.json").read_bytes())["files"]}
-    except (OSError, ValueError, KeyError, TypeError):
-        ours = set()
-    found = [file for pattern in PATTERNS for file in folder.glob(pattern)]
-    for file in found:
-        if file.name not in ours or any(map(file.samefile, inputs)):
-            why = "is an input" if file.name in ours else "no exploration made"
-            raise PanFusionError(f"this would replace {file}, which {why}; choose another folder")
-    return found
-
 
 def run(args: argparse.Namespace) -> None:
     request, paths = read_request(args)
-    _earlier(args.output, list(paths.values()))
+    folder = args.output.resolve()
+    check_folder(folder, paths.values())
     model = options.model(args)
-    args.output.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=args.output, prefix=".partial") as work:
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder, prefix=".partial") as work:
         with importing():
-            from panfusion.files import write
-
             from ..exploring import Exploration
             from ..runner import Runner
             from .terminal import Terminal
@@ -49,10 +30,7 @@ def run(args: argparse.Namespace) -> None:
             assert isinstance(result, Exploration)
             for name, data in result.files():
                 write(Path(work, name), data)
-        for file in _earlier(args.output, list(paths.values())):
-            file.unlink()
-        for file in sorted(Path(work).iterdir(), key=lambda file: file.suffix != ".json"):  # so that all are listed
-            file.replace(args.output / file.name)
+        move_in(Path(work), folder, paths.values())
     print(f"{args.output} ({len(result.sights)} positions, seed {request.seed})")
 
 

@@ -20,6 +20,10 @@ def add_device(command: Any) -> None:
     command.add_argument("--device", default="auto", help="auto, cuda, cuda:N, mps or cpu (default: auto)")
 
 
+def add_encoding(command: Any) -> None:
+    command.add_argument("--encoding", help="of text that is not Unicode, such as cp1252 or cp932")
+
+
 def add_lora(command: Any) -> None:
     command.add_argument("--lora", action="append", default=[], metavar="FILE[:SCALE]", help="may be given again")
 

@@ -41,7 +41,16 @@ def _train_paper(args: argparse.Namespace, work: Path) -> None:
     with Terminal() as terminal:
         base = install.ensure(found, terminal)
     settings = Settings(height=given.pop("width", 0) // 2 or None, **given)
-    train_model(base, args.data, settings, work, args.output, choose_device(args.device), thrifty=args.checkpointing)
+    train_model(
+        base,
+        args.data,
+        settings,
+        work,
+        args.output,
+        choose_device(args.device),
+        thrifty=args.checkpointing,
+        encoding=args.encoding,
+    )
 
 
 def _train_range(args: argparse.Namespace, work: Path) -> None:
@@ -97,4 +106,5 @@ def register(commands: Any) -> None:
     command.add_argument("--no-gradient-checkpointing", dest="checkpointing", action="store_false", help=text)
     command.add_argument("--recipe", choices=_RECIPES, default="paper", help="the others rebuild the bundled models")
     command.add_argument("--work", type=options.path, default=Path("runs"), help="for checkpoints (default: runs)")
+    options.add_encoding(command)
     options.add_device(command)

@@ -1,6 +1,7 @@
 """The HTTP interface."""
 
 import io
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Annotated, Any, Literal
@@ -12,6 +13,7 @@ from fastapi.responses import FileResponse, JSONResponse
 from fastapi.security import HTTPBearer
 from PIL import Image
 from pydantic import BaseModel, Field
+from starlette.background import BackgroundTask
 
 import panfusion
 from panfusion.errors import PanFusionError
@@ -53,6 +55,7 @@ def create_app(dispatcher: Dispatcher, default_model: Callable[[], str], owners:
     token = Depends(HTTPBearer(auto_error=False))
     app = FastAPI(title="PanFusion", version=panfusion.__version__, docs_url=None, redoc_url=None, dependencies=[token])
     jobs = dispatcher.jobs
+    checking = threading.Lock()  # a small file can unpack to a large layout, so they are checked one at a time
 
     @app.exception_handler(RequestValidationError)
     def invalid(_: fastapi.Request, error: RequestValidationError) -> Response:
@@ -102,7 +105,8 @@ def create_app(dispatcher: Dispatcher, default_model: Callable[[], str], owners:
                 request = request.model_copy(update={"model": None})
             elif request.model not in names:
                 raise PanFusionError(f"model: this backend has {', '.join(names)}, and no other")
-        request.check_files()
+        with checking:
+            request.check_files()
         job = jobs.submit(request, f"{http.client and http.client.host} {client}")
         dispatcher.wake.set()
         return job
@@ -138,6 +142,8 @@ def create_app(dispatcher: Dispatcher, default_model: Callable[[], str], owners:
             raise HTTPException(409, f"the job is {job.state}, so it has no result")
         if not jobs.result(job).exists():
             raise HTTPException(404, "the result has been deleted")
-        return FileResponse(jobs.result(job), media_type=_MEDIA[job.format])
+        return FileResponse(
+            jobs.result(job), media_type=_MEDIA[job.format], background=BackgroundTask(jobs.collect, job)
+        )
 
     return app

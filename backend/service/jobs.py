@@ -4,6 +4,7 @@ import logging
 import secrets
 import sqlite3
 import threading
+from collections import Counter
 from contextlib import closing
 from pathlib import Path
 from typing import Literal
@@ -17,7 +18,7 @@ from ..request import Request
 
 MAX_WAITING = 32  # of one client
 MAX_WAITING_IN_ALL = 256
-MAX_KEPT = 1000  # ended jobs
+MAX_KEPT = 1000  # results, and as many jobs that ended with none
 MAX_STARTS = 3  # a job that was running each time the service died is not tried again
 
 State = Literal["queued", "running", "done", "failed", "cancelled"]
@@ -48,10 +49,22 @@ class Entry(BaseModel):
     turn: int  # jobs run in the order of their turns, and a client has one job in each
     size: int = 0  # bytes, of the result
     starts: int = 0
+    collected: bool = False  # whether its result has been fetched
 
     @property
     def is_open(self) -> bool:
         return self.job.state in ("queued", "running")
+
+
+def _least_wanted(entries: list[Entry], newest: Entry, *, by_size: bool) -> Entry:
+    """The oldest that has been fetched, or else the oldest of the client that holds most."""
+    for entry in entries:
+        if entry.collected:
+            return entry
+    held = Counter[str]()
+    for entry in (*entries, newest):
+        held[entry.client] += entry.size if by_size else 1
+    return max(entries, key=lambda entry: held[entry.client])
 
 
 class QueueFullError(PanFusionError):
@@ -168,14 +181,25 @@ class Jobs:
             if job.state != "done":
                 self._delete_result(job)
 
+    def collect(self, job: Job) -> None:
+        """Note that a result has been fetched. It is then among the first to make way."""
+        with self._lock:
+            if (entry := self._entries.get(job.id)) is not None and not entry.collected:
+                entry.collected = True
+                self._try_to_save(entry)
+
     def _prune(self, newest: Entry) -> None:
+        """Jobs with a result and jobs with none are counted apart, so neither kind pushes the other out."""
         ended = [entry for entry in self._entries.values() if not entry.is_open and entry is not newest]
-        size = newest.size + sum(entry.size for entry in ended)
-        while ended and (size > self._quota or len(ended) >= MAX_KEPT):
-            oldest = self._entries.pop(ended.pop(0).job.id)
-            size -= oldest.size
+        alike = [entry for entry in ended if (entry.job.state == "done") == (newest.job.state == "done")]
+        size = newest.size + sum(entry.size for entry in alike)
+        while alike and (size > self._quota or len(alike) >= MAX_KEPT):
+            leaving = _least_wanted(alike, newest, by_size=size > self._quota)
+            alike = [entry for entry in alike if entry is not leaving]
+            size -= leaving.size
+            del self._entries[leaving.job.id]
             try:
-                self._delete_result(oldest.job)
-                self._execute("delete from jobs where id = ?", oldest.job.id)
+                self._delete_result(leaving.job)
+                self._execute("delete from jobs where id = ?", leaving.job.id)
             except (OSError, StorageError) as error:
                 logging.getLogger(__name__).warning("%s", error)

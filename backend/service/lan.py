@@ -61,7 +61,9 @@ def _certify(certificate: Path, key_file: Path) -> None:
     builder = x509.CertificateBuilder(subject, subject, key.public_key(), x509.random_serial_number(), *valid)
     signed = builder.add_extension(x509.SubjectAlternativeName(hosts), critical=False).sign(key, hashes.SHA256())
     pem = serialization.Encoding.PEM
-    write(key_file, key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()), 0o600)
+    write(
+        key_file, key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()), private=True
+    )
     write(certificate, signed.public_bytes(pem))
 
 
@@ -74,7 +76,7 @@ def identity(*, renew: bool = False) -> Identity:
         if not (certificate.exists() and key.exists()):
             _certify(certificate, key)
         if renew or not token.exists():
-            write(token, secrets.token_urlsafe(24).encode(), 0o600)
+            write(token, secrets.token_urlsafe(24).encode(), private=True)
     return Identity(certificate, key, os.environ.get("PANFUSION_TOKEN", "").strip() or token.read_text().strip())
 
 

@@ -27,6 +27,7 @@ from panfusion.home import home
 from panfusion.models import choice
 
 from .api import create_app
+from .connection import Connection
 from .dispatcher import Dispatcher
 from .guard import Guard
 from .jobs import Jobs
@@ -85,8 +86,8 @@ def _recorded(facts: dict[str, Any]) -> Iterator[Path]:
             if not psutil.pid_exists(json.loads(other.read_bytes())["pid"]):
                 other.unlink()
     record = folder / f"{facts['port']}.json"
-    write(home() / "python", sys.executable.encode(), 0o600)
-    write(record, json.dumps(facts | {"pid": os.getpid()}).encode(), 0o600)
+    write(home() / "python", sys.executable.encode(), private=True)
+    write(record, json.dumps(facts | {"pid": os.getpid()}).encode(), private=True)
     try:
         yield record
     finally:
@@ -117,7 +118,7 @@ def serve(options: Options) -> None:
 
         app = Guard(create_app(dispatcher, default_model, owners), token, hosts, options.lan)
         settings: dict[str, Any] = {"proxy_headers": False, "ws": "none", "timeout_graceful_shutdown": 2, **tls}
-        server = uvicorn.Server(uvicorn.Config(app, log_level="warning", **settings))
+        server = uvicorn.Server(uvicorn.Config(app, http=Connection, log_level="warning", **settings))
 
         def end_with_owners() -> None:
             owners.wait()

@@ -1,9 +1,7 @@
-"""Paints a model's side of an evaluation, and writes the figures as JSON, a table and a contact sheet."""
+"""Paints a model's side of an evaluation, and gives the figures as JSON, a table and a contact sheet."""
 
 import io
-import json
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +9,6 @@ import torch
 from PIL import Image, ImageDraw
 from tqdm.auto import tqdm
 
-from ..files import write
 from ..training.data import Panoramas
 from .measures import Figure
 
@@ -42,7 +39,7 @@ def table(figures: list[Figure]) -> str:
     )
 
 
-def _sheet(data: Panoramas, *sets: np.ndarray) -> bytes:
+def sheet(data: Panoramas, *sets: np.ndarray) -> bytes:
     """For each caption: the real panorama, and the model's from two seeds."""
     sheet = Image.new("RGB", (3 * 388, 212 * len(sets[-1])), "white")
     for row in range(len(sets[-1])):
@@ -53,10 +50,5 @@ def _sheet(data: Panoramas, *sets: np.ndarray) -> bytes:
     return stream.getvalue()
 
 
-def write_report(
-    folder: Path, settings: dict[str, Any], figures: list[Figure], data: Panoramas, *sets: np.ndarray
-) -> None:
-    report = {"format": 1, "settings": settings, "figures": list(map(asdict, figures)), "caveat": CAVEAT}
-    write(folder / "report.json", json.dumps(report, indent=1).encode())
-    write(folder / "report.md", (table(figures) + "\n").encode())
-    write(folder / "sheet.jpg", _sheet(data, *sets))
+def as_json(settings: dict[str, Any], figures: list[Figure]) -> dict[str, object]:
+    return {"format": 1, "settings": settings, "figures": list(map(asdict, figures)), "caveat": CAVEAT}

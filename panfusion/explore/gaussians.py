@@ -1,5 +1,6 @@
 """A place as 3D Gaussians: a flat disc for each point, and the sky as a far shell of them."""
 
+import json
 from collections.abc import Iterable
 from typing import Any
 
@@ -42,7 +43,7 @@ def _numbered(name: str, columns: Iterable[np.ndarray]) -> dict[str, np.ndarray]
     return {f"{name}_{index}": column for index, column in enumerate(columns)}
 
 
-def encode_ply(place: Place) -> bytes:
+def encode_ply(place: Place, licence: str) -> bytes:
     """In the layout of Kerbl et al.'s 3D Gaussian Splatting. Colour does not change with the direction."""
     parts = [_discs(layer.sight, layer.added) for layer in place.layers]
     radius = max(200, 2 * max(np.linalg.norm(part[:, :3], axis=1).max(initial=0) for part in parts))
@@ -60,4 +61,6 @@ def encode_ply(place: Place) -> bytes:
         **_numbered("scale", scales.T),
         **_numbered("rot", turns.T),
     }
-    return trimesh.exchange.ply.export_ply(cloud, vertex_normal=False)
+    data = trimesh.exchange.ply.export_ply(cloud, vertex_normal=False)
+    comment = f"\ncomment licence {json.dumps(licence)}".replace("end_header", "end header")
+    return data.replace(b"\nelement ", comment.encode() + b"\nelement ", 1)

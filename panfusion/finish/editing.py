@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image
 
 from .. import sphere
-from ..resize import blur, resample
+from ..resize import blur, resample, spread
 from ..warp import View
 
 FADE = 0.08  # how far a photograph's edge is carried outwards, as a share of its half width
@@ -21,15 +21,6 @@ def blend(kept: np.ndarray, new: np.ndarray, mask: np.ndarray) -> np.ndarray:
     return new
 
 
-def _spread(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Carry values smoothly into the places where their weights are 0."""
-    result = np.broadcast_to((values * weights).sum((0, 1)) / (weights.sum() + 1e-9), values.shape)
-    for detail in (4, 8, 16, 32, 64, 128):
-        near = blur(weights, detail)
-        result = (blur(values * weights, detail) + 0.02 * result) / (near + 0.02)
-    return result.astype(np.float32)
-
-
 def _logit(linear: np.ndarray) -> np.ndarray:
     return np.log((linear + 0.02) / (1.3 - linear))
 
@@ -40,7 +31,7 @@ def harmonise(painted: np.ndarray, start: np.ndarray, mask: np.ndarray, far: flo
     if inside.min() > 0.5:
         return painted
     rim = inside * (blur(1 - inside, 96) > 0.05)
-    gap = _spread(_spread(_logit(old), 1 - inside) - _logit(new), rim)
+    gap = spread(spread(_logit(old), 1 - inside) - _logit(new), rim)
     tint = gap * (far + (1 - far) * (2.5 * blur(1 - inside, 32)).clip(0, 1))
     gain = np.exp(resample(tint, painted.shape[1]) * mask.clip(0, 1))
     return painted * gain / (1 + painted * (gain - 1))  # black and white stay as they are, and so do the lights

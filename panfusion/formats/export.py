@@ -25,10 +25,17 @@ FACES = {"px": (90, 0), "nx": (-90, 0), "py": (0, 90), "ny": (0, -90), "pz": (0,
 Header = dict[str, str]
 
 
+def shortened(radiance: np.ndarray) -> np.ndarray:
+    """Rounded to a half float's precision, but with a full float's range. Its EXR is then an eighth of the size."""
+    bits = np.asarray(radiance, np.float32).view(np.uint32) + np.uint32(1 << 12)
+    bits &= np.uint32(0xFFFF_E000)
+    return bits.view(np.float32)
+
+
 def encode_exr(radiance: np.ndarray, header: Header) -> bytes:
-    """A sun can be brighter than a half float. PXR24 keeps a full float's range, at a quarter of ZIP's size."""
+    """In full floats, since a sun can be brighter than a half float, and with ZIP, which every reader takes."""
     OpenEXR.set_global_thread_count(os.cpu_count() or 1)
-    fixed = {"compression": OpenEXR.PXR24_COMPRESSION, "type": OpenEXR.scanlineimage, "chromaticities": REC709}
+    fixed = {"compression": OpenEXR.ZIP_COMPRESSION, "type": OpenEXR.scanlineimage, "chromaticities": REC709}
     attributes, stream = {f"panfusion:{key}": value for key, value in header.items()}, io.BytesIO()
     OpenEXR.File(fixed | attributes, {"RGB": np.ascontiguousarray(radiance, np.float32)}).write(stream)
     return stream.getvalue()

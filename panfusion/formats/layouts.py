@@ -3,13 +3,13 @@
 import io
 
 import numpy as np
-import OpenEXR
-from PIL import Image
 
 from ..errors import PanFusionError
 from ..layout import check_distances
+from .opening import ImageFile, Layer, blaming, open_image
 
 MAX_LAYOUT_WIDTH = 8192
+_NPY = b"\x93NUM"
 
 
 def _check_size(width: int, height: int) -> None:
@@ -23,53 +23,61 @@ def _one_channel(pixels: np.ndarray) -> np.ndarray:
     """Programs save a distance as grey, with or without alpha."""
     if pixels.ndim != 3 or pixels.shape[-1] not in (1, 3, 4):
         return pixels
-    if not np.allclose(pixels[..., :3], pixels[..., :1], rtol=0.01, equal_nan=True):
-        raise PanFusionError("it is a colour picture, not a distance map")
+    for other in range(1, min(3, pixels.shape[-1])):
+        if not np.allclose(pixels[..., other], pixels[..., 0], rtol=0.01, equal_nan=True):
+            raise PanFusionError("it is a colour picture, not a distance map")
     return pixels[..., 0]
 
 
-def _read_exr(data: bytes) -> np.ndarray:
-    low, high = OpenEXR.File(io.BytesIO(data), header_only=True).header()["dataWindow"]
-    _check_size(*(high - low + 1))
-    parts = OpenEXR.File(io.BytesIO(data), separate_channels=True).parts
-    channels = {name: channel.pixels for part in parts for name, channel in part.channels.items()}
-    if not channels:
-        raise EOFError("its pixels cannot be read")
-    depths = [name for name in channels if name.rpartition(".")[2] == "Z"]
-    depths = [name for name in depths if name.removesuffix("Z") + "X" not in channels]  # not a vector's Z
-    depths = depths or [name for name in channels if name != "A"]
-    if len(depths) == 1:
-        return channels[depths[0]]
-    if {"R", "G", "B"} <= channels.keys():
-        return np.dstack([channels[name] for name in "RGB"])
-    raise PanFusionError(f"it has no single depth channel among {', '.join(channels)}")
+def _depth_channels(layer: Layer) -> list[int]:
+    """The layer's channel of distances, or its three if they are saved as grey. Empty if it has none."""
+    channels = {name: index for name, index in layer.channels.items() if name != "A"}
+    if "Z" in channels and "X" not in channels:  # with an X, it is a vector's Z
+        return [channels["Z"]]
+    if "DEPTH" in channels:
+        return [channels["DEPTH"]]
+    if channels.keys() >= set("RGB"):
+        return [channels[name] for name in "RGB"]
+    return list(channels.values()) if len(channels) == 1 else []
 
 
-def _read_png(data: bytes) -> np.ndarray:
-    image = Image.open(io.BytesIO(data), formats=["PNG"])
-    _check_size(*image.size)
-    if image.mode != "I;16":
-        raise PanFusionError("a PNG layout must be 16-bit greyscale, in millimetres")
-    return np.asarray(image) / 1000
+def _depth_layer(layers: list[Layer]) -> Layer:
+    """A depth pass, or else the one layer with a Z, or else the only layer. Mist is not in metres."""
+    possible = [layer for layer in layers if _depth_channels(layer) and layer.last_word != "mist"]
+    passes = [layer for layer in possible if layer.last_word == "depth"]
+    with_z = [layer for layer in possible if _depth_channels(layer) == [layer.channels.get("Z")]]
+    candidates = passes or with_z or possible
+    if len(candidates) != 1:
+        names = ", ".join(layer.name or " ".join(layer.channels) for layer in (candidates or layers)[:12])
+        raise PanFusionError(f"it has no single depth channel among {names}")
+    return candidates[0]
+
+
+def _read_image(file: ImageFile) -> np.ndarray:
+    layer = _depth_layer(file.layers())
+    _check_size(*file.size(layer))
+    file.check_extent(layer)
+    pixels = _one_channel(file.read(layer, _depth_channels(layer)))
+    if pixels.dtype == np.uint8:
+        raise PanFusionError("a layout must be floats in metres, or 16-bit greyscale in millimetres")
+    return pixels / np.float32(1000) if pixels.dtype == np.uint16 else pixels
 
 
 def _read_npy(data: bytes) -> np.ndarray:
     array = np.load(io.BytesIO(data), allow_pickle=False)
     if array.ndim >= 2:
         _check_size(array.shape[1], array.shape[0])
-    return array
-
-
-_READERS = {b"\x76\x2f\x31\x01": _read_exr, b"\x89PNG": _read_png, b"\x93NUM": _read_npy}
+    return _one_channel(array)
 
 
 def decode_layout(data: bytes, name: str = "the layout") -> np.ndarray:
-    """An EXR or .npy in metres, or a 16-bit PNG in millimetres, as metres with infinity at the openings."""
-    try:
-        if data[:4] not in _READERS:
-            raise PanFusionError("it is not an EXR, .npy or PNG file")
-        return check_distances(_one_channel(_READERS[data[:4]](data)))
-    except PanFusionError as error:
-        raise PanFusionError(f"cannot use {name}: {error}") from error
-    except Exception as error:  # each decoder has its own family of errors
-        raise PanFusionError(f"cannot read {name}: the file is damaged or cut off ({error})") from error
+    """Floats in metres, or 16 bits in millimetres, as metres with infinity at the openings."""
+    with blaming(name):
+        if data.startswith(_NPY):
+            return check_distances(_read_npy(data))
+        with open_image(data) as file:
+            if file is None and data.startswith(b"\x89PNG"):
+                raise EOFError
+            if file is None:
+                raise PanFusionError("it is not an EXR, .npy, PNG or TIFF file")
+            return check_distances(_read_image(file))

@@ -4,17 +4,15 @@ import csv
 import io
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from charset_normalizer import from_bytes
-
 from ..errors import PanFusionError
-from ..files import read
+from .text import read_lines
 
-MAX_BYTES = 256 * 2**20
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251", "cp932"]
+_TITLE_LINES = 20  # at most, above a table's heading
 _SPELLINGS = {"prompts": "prompt", "negative": "negative_prompt", "cfg": "guidance", "width": "size"}
 
 Record = dict[str, Any] | str  # its cells by column, or what is wrong with it
@@ -43,13 +41,41 @@ def _json_lines(lines: list[str]) -> Iterator[tuple[int, Record]]:
             yield number, {column(k): v for k, v in value.items()} if isinstance(value, dict) else "it is no object"
 
 
-def _heading(lines: list[str], key: str) -> tuple[int, str, list[str]] | None:
-    """The first line that names the key column, its delimiter and its names. What stands above it is a title."""
-    for index, line in enumerate(lines[:20]):
-        splits = [(mark, list(map(column, next(csv.reader([line[:10_000]], delimiter=mark), [])))) for mark in ",;\t|"]
-        if found := [(mark, names) for mark, names in splits if key in names]:
-            return index, *max(found, key=lambda split: len(split[1]))
+@dataclass(frozen=True)
+class _Heading:
+    index: int
+    delimiter: str
+    names: list[str]
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    return next(csv.reader([line[:10_000]], delimiter=delimiter), [])
+
+
+def _heading(lines: list[str], key: str) -> _Heading | None:
+    """The first line that names the key column."""
+    for index, line in enumerate(lines[:_TITLE_LINES]):
+        splits = [_Heading(index, mark, list(map(column, _cells(line, mark)))) for mark in ",;\t|"]
+        if found := [split for split in splits if key in split.names]:
+            return max(found, key=lambda split: len(split.names))
     return None
+
+
+def _row_above(lines: list[str], heading: _Heading) -> int | None:
+    """The number of a line above the heading that may be a row. A title fills fewer cells than there are columns."""
+    for number, _ in _text(lines[: heading.index]):
+        line = lines[number - 1]
+        filled = sum(bool(cell.strip()) for cell in _cells(line, heading.delimiter))
+        if filled >= sum(map(bool, heading.names)) and not line.startswith("sep="):
+            return number
+    return None
+
+
+def _is_table(lines: list[str], heading: _Heading, columns: Collection[str]) -> bool:
+    """Whether a text file has a true heading, and not only a sentence with the key word in it."""
+    if len(heading.names) == 1:
+        return _row_above(lines, heading) is None
+    return heading.delimiter == "\t" or sum(name in columns for name in heading.names) > 1
 
 
 def _table(lines: list[str], start: int, mark: str, names: list[str]) -> Iterator[tuple[int, Record]]:
@@ -76,22 +102,23 @@ def _table(lines: list[str], start: int, mark: str, names: list[str]) -> Iterato
         yield start + 1 + reader.line_num, str(error)
 
 
-def read_lines(path: Path) -> list[str]:
-    data = read(path, MAX_BYTES, "a list")
-    readings = from_bytes(data, cp_isolation=_ENCODINGS, threshold=1)  # the likeliest first, which UTF-8 may not be
-    text = min(readings, key=lambda reading: "utf_8" not in reading.could_be_from_charset, default=None)
-    if text is None or data.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0", b"{\\rtf")) or "\0" in str(text).rstrip("\0"):
-        raise PanFusionError(f"{path} is not plain text; save it as CSV UTF-8")
-    return re.split(r"\r*\n|\r", str(text).replace("\ufeff", "").rstrip("\0\x1a"))
-
-
-def records(path: Path, key: str = "prompt") -> Iterator[tuple[int, Record]]:
-    """Each record with the number of its line. A table's heading is the line that names the `key` column."""
-    lines, suffix = ["" if line.startswith("```") else line for line in read_lines(path)], path.suffix.lower()
+def records(
+    path: Path, key: str = "prompt", columns: Collection[str] = (), encoding: str | None = None
+) -> Iterator[tuple[int, Record]]:
+    """Each record with the number of its line. A table's heading names the `key` column, and may name `columns`."""
+    lines = ["" if line.startswith("```") else line for line in read_lines(path, encoding)]
+    suffix = path.suffix.lower()
     if suffix in (".jsonl", ".ndjson", ".json"):
         return _json_lines(lines)
-    if (heading := _heading(lines, key)) is not None:
-        return _table(lines, *heading)
+    heading = _heading(lines, key)
     if suffix in (".csv", ".tsv"):
-        raise PanFusionError(f"{path} has no heading with a {key!r} column; add one")
-    return _text(lines)
+        if heading is None:
+            raise PanFusionError(f"{path} has no heading with a {key!r} column; add one")
+    elif heading is None or not _is_table(lines, heading, columns):
+        return _text(lines)
+    if (number := _row_above(lines, heading)) is not None:
+        raise PanFusionError(
+            f"{path}, line {number}: it stands above the heading in line {heading.index + 1}; "
+            "move it below if it is a row, or start it with '# ' if it is a title"
+        )
+    return _table(lines, heading.index, heading.delimiter, heading.names)

@@ -14,7 +14,7 @@ from ..memory import OFFLOADS, Offload, choose_offload
 from ..monitor import Monitor
 from ..pipeline import PanFusionPipeline
 from ..weights import faults
-from .catalogue import FAMILIES, SCHEDULERS, family_of
+from .catalogue import FAMILIES, SCHEDULERS, Model, family_of
 from .choice import family_at, find
 from .install import base_settings, ensure, stated_licence
 from .store import Installed
@@ -73,16 +73,17 @@ def economise(pipe: PanFusionPipeline) -> bool:
     return pipe.placement != before
 
 
-def add_depth(pipe: PanFusionPipeline, monitor: Monitor) -> None:
-    """Give a model that has no layout ControlNet its family's depth ControlNet."""
+def add_depth(pipe: PanFusionPipeline, monitor: Monitor) -> Model:
+    """Give a model that has no layout ControlNet its family's depth ControlNet, and say which that is."""
     if (family := family_of(pipe.unet.config.cross_attention_dim)) is None:
         raise PanFusionError("no public depth ControlNet fits this model, so it cannot follow a room; give no layout")
-    folder = ensure(find(FAMILIES[family].depth), monitor).path
-    controlnet = _from_folder(diffusers.ControlNetModel, folder, dtype=pipe.unet.dtype)
+    depth = ensure(find(FAMILIES[family].depth), monitor)
+    controlnet = _from_folder(diffusers.ControlNetModel, depth.path, dtype=pipe.unet.dtype)
     if list(controlnet.config.block_out_channels) != list(pipe.unet.config.block_out_channels):
         raise PanFusionError("this model's UNet is not of its family's shape, so it cannot follow a room")
     pipe.register_modules(controlnet=controlnet)
     pipe.register_to_config(layout_encoding="inverse_depth")
+    return depth.model
 
 
 def read(installed: Installed, device: torch.device, dtype: torch.dtype | None = None) -> PanFusionPipeline:

@@ -52,9 +52,9 @@ def _layout(path: Path, height: int) -> np.ndarray:
     return distances[rows][:, columns]
 
 
-def gather(folder: Path, height: int, work: Path, split: str = "train") -> list[Found]:
+def gather(folder: Path, height: int, work: Path, split: str = "train", encoding: str | None = None) -> list[Found]:
     """A folder's examples, with those rendered from its .blend files."""
-    found = find_examples(folder, split)
+    found = find_examples(folder, split, encoding)
     if blends := blend_files(folder):
         if importlib.util.find_spec("bpy") is None:
             raise PanFusionError("rendering .blend files needs bpy: install the 'train' extra, on Python 3.11")

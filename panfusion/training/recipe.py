@@ -48,7 +48,15 @@ def extend(pipe: Any, settings: Settings, *, with_layouts: bool) -> None:
 
 
 def train_model(
-    base: Installed, folder: Path, settings: Settings, work: Path, output: Path, device: torch.device, *, thrifty: bool
+    base: Installed,
+    folder: Path,
+    settings: Settings,
+    work: Path,
+    output: Path,
+    device: torch.device,
+    *,
+    thrifty: bool,
+    encoding: str | None = None,
 ) -> None:
     """All progress is kept in `work`, so the same call resumes. `thrifty` is gradient checkpointing."""
     accelerator = runtime(device)
@@ -60,7 +68,7 @@ def train_model(
     pipe.register_to_config(default_height=height, default_views=True)
     pipe.set_progress_bar_config(disable=True)
     with accelerator.local_main_process_first():
-        data = Panoramas.load(gather(folder, height, work), height, work)
+        data = Panoramas.load(gather(folder, height, work, encoding=encoding), height, work)
         extend(pipe, settings, with_layouts=bool(data.layouts))
         batches = Batches(pipe.to(accelerator.device), data, work)
     if thrifty:

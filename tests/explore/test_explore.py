@@ -40,6 +40,7 @@ def test_the_command_writes_steps_and_gaussians_that_show_the_room(command, file
         assert json.loads(header["panfusion:position"]) == position
     np.testing.assert_allclose(read_exr((out / "sky.exr").read_bytes())[0][64, 62:83], [places.SKY] * 21, atol=0.01)
 
+    assert 'licence "Mine + Apache 2.0"' in PlyData.read(out / "gaussians.ply").comments
     vertices = PlyData.read(out / "gaussians.ply")["vertex"].data
     names = ["x", "y", "z", "nx", "ny", "nz", "f_dc_0", "f_dc_1", "f_dc_2", *(f"f_rest_{n}" for n in range(45))]
     names += ["opacity", "scale_0", "scale_1", "scale_2", "rot_0", "rot_1", "rot_2", "rot_3"]
@@ -74,6 +75,49 @@ def test_a_second_run_replaces_the_first_and_never_another_file(command, files, 
     (out / "scene.glb").write_text("mine")
     with pytest.raises(SystemExit, match=r"scene\.glb, which no exploration made"):
         command("explore", files[0], *given, "-o", out)
+
+
+@pytest.fixture
+def explore(command, files, tmp_path):
+    options = ("--layout", files[1], "--no-furniture", *STARTER, "--step-count", 0, "--size", 64)
+    return lambda: command("explore", files[0], *options, "-o", tmp_path / "out")
+
+
+def contents(folder):
+    return sorted(path.read_bytes() for path in folder.rglob("*") if path.is_file())
+
+
+def test_a_file_that_was_changed_since_is_the_users(explore, tmp_path):
+    explore()
+    for name in ("scene.json", "scene.glb", "step_00.exr"):
+        ours = (path := tmp_path / "out" / name).read_bytes()
+        path.write_bytes(ours.replace(b"a room", b"a hall"))
+        before = contents(tmp_path / "out")
+        with pytest.raises(SystemExit, match=f"{name}, which has been changed"):
+            explore()
+        assert contents(tmp_path / "out") == before
+        path.write_bytes(ours)
+    path.chmod(0o600)
+    explore()
+    assert path.stat().st_mode & 0o777 == 0o600
+
+
+def test_another_programs_scene_json_gives_no_right_to_its_files(explore, tmp_path):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/scene.json").write_text('{"format": 1, "files": ["scene.glb"]}')
+    (tmp_path / "out/scene.glb").write_text("mine")
+    with pytest.raises(SystemExit, match="which no exploration made"):
+        explore()
+    assert (tmp_path / "out/scene.glb").read_text() == "mine"
+
+
+def test_an_exploration_from_0_3_is_set_aside(explore, tmp_path):
+    explore()
+    about = json.loads((index := tmp_path / "out/scene.json").read_text())
+    index.write_text(json.dumps({key: about[key] for key in ("format", "positions", "files", "header")}, indent=1))
+    before = contents(tmp_path / "out")
+    explore()
+    assert [contents(folder) for folder in tmp_path.glob("out/earlier-*")] == [before]
 
 
 @pytest.mark.parametrize(
@@ -147,4 +191,5 @@ def test_any_size_of_panorama_and_of_layout_works(runner, size, layout):
     given = {"image": encode_exr(panorama(), {}), "layout": npy_bytes(places.distances(layout)), "size": size}
     result = runner.run(Request(task="explore", furniture=False, step_count=1, directions=[45], **given))
     step = read_exr(dict(result.files())["step_01.exr"])[0]
-    assert psnr(step, panorama(result.sights[1].eye, size // 2)) > 15
+    truth = panorama(result.sights[1].eye, size // 2)
+    assert psnr(step, truth) > psnr(panorama(height=size // 2), truth) + 4

@@ -3,16 +3,14 @@
 import io
 import json
 import struct
-import tempfile
-from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 import OpenEXR
-import OpenImageIO as oiio
 import pytest
-from PIL import Image, ImageCms, PngImagePlugin
-from support import encoded, read_exr
+from panfusion_backend.request import Request
+from PIL import Image, ImageCms, ImageOps, PngImagePlugin
+from support import by_oiio, encoded, read_exr
 
 from panfusion import sphere
 from panfusion.color import LUMA, from_srgb8, to_linear, to_srgb8
@@ -27,18 +25,6 @@ PROMPT = '夜 🌙 "quoted" <b>&amp; \\n ' * 30
 CLEAN = np.rint(40 + 85 * (sphere.directions(64) + 1)).astype(np.uint8)
 
 
-def by_oiio(pixels, suffix, **attributes):
-    spec = oiio.ImageSpec(pixels.shape[1], len(pixels), pixels.shape[2], pixels.dtype.name.replace("float32", "float"))
-    for name, value in attributes.items():
-        spec.attribute(
-            name, *([f"uint8[{len(value)}]", np.frombuffer(value, np.uint8)] if name == "ICCProfile" else [value])
-        )
-    with tempfile.TemporaryDirectory() as folder:
-        output = oiio.ImageOutput.create(suffix)
-        assert output.open(f"{folder}/a.{suffix}", spec) and output.write_image(pixels.copy()) and output.close()
-        return Path(folder, f"a.{suffix}").read_bytes()
-
-
 def swapped_profile():
     """sRGB's, with the red and the blue primary exchanged."""
     profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
@@ -48,6 +34,12 @@ def swapped_profile():
 def turned(kind):
     (exif := Image.Exif())[0x0112] = 6
     return encoded(np.rot90(CLEAN), kind, exif=exif, **{"quality": 98} if kind != "TIFF" else {})
+
+
+def with_gamma(png, gamma):
+    stream = io.BytesIO()
+    PngImagePlugin.putchunk(stream, b"gAMA", struct.pack(">I", round(100_000 / gamma)))
+    return png[:33] + stream.getvalue() + png[png.index(b"IDAT") - 4 :]
 
 
 DEEP = CLEAN.astype(np.uint16) * 257
@@ -61,6 +53,13 @@ SAVED = {
     "CMYK TIFF": lambda: encoded(Image.fromarray(CLEAN).convert("CMYK"), "TIFF"),
     "16-bit PNG": lambda: by_oiio(DEEP, "png"),
     "16-bit TIFF with alpha": lambda: by_oiio(np.dstack([DEEP, np.full((64, 128), 65535, np.uint16)]), "tif"),
+    "16-bit BigTIFF": lambda: by_oiio(DEEP, "tif", **{"tiff:bigtiff": 1}),
+    "10-bit PPM": lambda: b"P6 128 64 1020\n" + (CLEAN.astype(int) * 4).astype(">u2").tobytes(),
+    "linear PNG": lambda: with_gamma(by_oiio(np.rint(from_srgb8(CLEAN) * 65535).astype(np.uint16), "png"), 1),
+    "AVIF": lambda: encoded(CLEAN, "AVIF", quality=100, subsampling="4:4:4"),
+    "BMP": lambda: encoded(CLEAN, "BMP"),
+    "TGA": lambda: encoded(CLEAN, "TGA"),
+    "turned WebP": lambda: turned("WEBP"),
     "a profile": lambda: encoded(CLEAN[..., ::-1], icc_profile=swapped_profile()),
     "16 bits and a profile": lambda: by_oiio(DEEP[..., ::-1], "tif", ICCProfile=swapped_profile()),
     "turned JPEG": lambda: turned("JPEG"),
@@ -76,7 +75,8 @@ SAVED = {
 def test_a_panorama_reads_the_same_however_it_was_saved(how):
     picture = decode_picture(SAVED[how](), panorama=True)
     assert not picture.is_hdr
-    assert np.abs(to_srgb8(picture.linear).astype(int) - CLEAN).mean() < (4.5 if how == "palette" else 1)
+    want = np.asarray(Image.fromarray(CLEAN).quantize().convert("RGB")) if how == "palette" else CLEAN
+    assert np.abs(to_srgb8(picture.linear).astype(int) - want).mean() < 1
 
 
 def test_grey_is_grey_and_16_bits_keep_their_steps():
@@ -96,6 +96,15 @@ def test_other_primaries_are_converted_and_an_overflowed_sun_stays_a_sun():
     picture = decode_picture(stream.getvalue())
     np.testing.assert_allclose(picture.linear[0, 0], (10, 0, 0), atol=0.25)
     assert (picture.is_hdr, picture.linear[5, 5].min() > 60_000, np.isfinite(picture.linear).all()) == (True,) * 3
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("kind", ["PNG", "TIFF", "WEBP"])
+def test_every_exif_orientation_is_turned_upright(kind, orientation):
+    (exif := Image.Exif())[0x0112] = orientation
+    want = ImageOps.exif_transpose(Image.open(io.BytesIO(encoded(CLEAN, exif=exif))))
+    got = decode_picture(encoded(CLEAN, kind, exif=exif, lossless=True))
+    np.testing.assert_array_equal(to_srgb8(got.linear), want)
 
 
 def claiming(width, height):
@@ -201,6 +210,24 @@ def test_enhance_gives_range_to_a_photograph_and_keeps_that_of_an_hdri(command, 
     faces = [decode_picture((tmp_path / f"sky_{face}.hdr").read_bytes()).linear for face in FACES]
     areas = (2 / 128) ** 2 / np.linalg.norm(View(0, 0, 90, 128, 128).rays(), axis=-1) ** 3
     assert sum((face @ LUMA * areas).sum() for face in faces) == pytest.approx(sphere.flux(truth) @ LUMA, rel=0.03)
+
+
+def test_an_exr_is_lossless_and_has_a_compression_that_every_reader_takes(runner):
+    radiance = np.random.default_rng(0).lognormal(size=(32, 64, 3)).astype(np.float32)
+    pixels, header = read_exr(encode_exr(radiance, {}))
+    np.testing.assert_array_equal(pixels, radiance)
+    assert header["compression"] == OpenEXR.ZIP_COMPRESSION
+    assert len(runner.run(Request(prompt="a beach", steps=4, seed=1)).encode("exr")) < 1024 * 512 * 3
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o664])
+def test_a_replaced_file_keeps_its_mode_unless_it_is_a_secret(tmp_path, mode):
+    (target := tmp_path / "old.exr").touch()
+    target.chmod(mode)
+    write(target, b"new")
+    assert (target.read_bytes(), target.stat().st_mode & 0o777) == (b"new", mode)
+    write(target, b"token", private=True)
+    assert target.stat().st_mode & 0o777 == 0o600
 
 
 def test_a_failed_write_keeps_the_old_file_and_leaves_nothing(tmp_path, monkeypatch):

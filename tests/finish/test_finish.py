@@ -11,6 +11,7 @@ from panfusion_backend.request import Request
 from safetensors.torch import save_file
 from support import encoded, read_exr, relative_error
 
+from benchmarks.lighting import blender_hdris
 from panfusion import sphere
 from panfusion.color import LUMA, to_srgb, to_srgb8
 from panfusion.errors import PanFusionError
@@ -18,6 +19,7 @@ from panfusion.finish import upscale
 from panfusion.finish.poles import PINCHED, pinch, repair_poles
 from panfusion.finish.seam import close_seam, seam_ratio
 from panfusion.formats.export import encode_exr
+from panfusion.formats.pictures import decode_picture
 from panfusion.models.catalogue import CATALOGUE
 from panfusion.monitor import Monitor
 from panfusion.resize import resize
@@ -96,6 +98,7 @@ def test_real_esrgan_is_fetched_and_named_in_the_result(hub, run):
     plain, neural, later = run(steps=4), run(steps=4, upscaler="neural", size=2048), run(steps=4)
     methods = [json.loads(one.header["settings"])["upscaler"] for one in (plain, neural, later)]
     assert methods == ["bicubic", "real-esrgan+bicubic", "real-esrgan"]
+    assert [one.header["licence"] for one in (plain, neural)] == ["Apache 2.0", "Apache 2.0 + BSD 3-Clause"]
     assert energy(neural.radiance) == pytest.approx(energy(plain.radiance), rel=0.02)
 
 
@@ -167,3 +170,24 @@ def test_a_panorama_grows_around_a_photograph_that_stays_in_its_place(run, hdris
     behind = View(60, 0, 90, 64, 64).take(radiance)
     assert 0.25 < behind.mean() / view.take(radiance).mean() < 4
     assert np.abs(np.diff(behind, axis=1)).mean() > 0.002  # painted, and not just the first guess
+
+
+def test_a_true_hdri_passes_through_unchanged(runner):
+    for path in blender_hdris():
+        result = runner.run(Request(task="enhance", image=path.read_bytes()))
+        np.testing.assert_array_equal(read_exr(result.encode("exr"))[0], decode_picture(path.read_bytes()).linear)
+
+
+def test_a_seamless_picture_is_not_mended_even_as_a_jpeg(hdris):
+    for radiance in hdris.values():
+        for kind in ("PNG", "JPEG"):
+            assert not close_seam(decode_picture(encoded(to_srgb8(radiance), kind)).linear)
+
+
+@pytest.mark.parametrize("ramp", [0, 0.5])
+def test_a_lamp_at_the_wrap_keeps_its_light_whether_or_not_there_is_a_seam(ramp):
+    picture = np.full((256, 512, 3), 0.1, np.float32) * np.linspace(1, 1 + ramp, 512, dtype=np.float32)[:, None]
+    picture[60:76, :12] = 1
+    assert close_seam(picture) == bool(ramp)
+    assert (picture[60:76, :12] == 1).all()
+    assert picture[60:76, 12:40].min() > 0.095

@@ -15,7 +15,7 @@ from support import box_distances, relative_error
 from transformers import CLIPTextConfig, CLIPTextModel
 
 from panfusion import STARTER, PanFusionAdapter, PanFusionPipeline
-from panfusion.errors import PanFusionError
+from panfusion.errors import BlankResultError, PanFusionError
 from panfusion.memory import choose_offload, needs
 from panfusion.model import rig
 from panfusion.models import loading
@@ -91,14 +91,15 @@ def test_both_branches_at_sd2_size_fit_an_8_gb_card(dtype, offload, monkeypatch)
 
     for part in parts.values():
         part.to_empty(device="cpu")
-    pipe.enable_model_cpu_offload(device="meta")
+    loading.place(pipe, torch.device("meta"), offload)
     monkeypatch.setattr(rig, "attention_bias", lambda c, n, h, w: [torch.empty(len(c) * n * n * h * w)] * 2)
     embeds = torch.empty(1, 77, 1024)
     with Ledger(0) as ledger:
         options = {"layout": box_distances(64), "num_inference_steps": 4, "output_type": "pt"}
         pipe(prompt_embeds=embeds, negative_prompt_embeds=embeds, **options)
-    print(dtype, ledger.peak / 1e9, needs(pipe))
-    assert ledger.peak == pytest.approx(needs(pipe)["model"], rel=0.15)
+    print(ledger.peak, needs(pipe))
+    assert ledger.peak < 0.9 * CARD
+    assert ledger.peak == pytest.approx(needs(pipe)[offload], rel=0.15)
 
 
 @pytest.fixture
@@ -136,6 +137,21 @@ def test_nan_or_a_blank_picture_ends_in_fp32_or_a_clear_error(faulty, runner, mo
     monkeypatch.setattr(PanFusionPipeline, "decode", lambda *_: torch.full((1, 3, 128, 256), -1.0))
     with pytest.raises(PanFusionError, match="blank picture"):
         faulty(lambda *_: None)()
+
+
+@pytest.mark.parametrize("failure", [BlankResultError("blank"), torch.OutOfMemoryError("CUDA out of memory")])
+def test_what_one_job_fell_back_to_does_not_outlast_it(monkeypatch, failure):
+    monkeypatch.setattr(loading, "choose_dtype", lambda _: torch.bfloat16)
+    runner, request = Runner("starter", "cpu"), Request(prompt="a beach", steps=1, size=64, seed=1)
+    first, failures = runner.run(request), [failure]
+
+    def fail_once(*_):
+        if failures:
+            raise failures.pop()
+
+    runner.engine.pipe.unet.conv_out.register_forward_hook(fail_once)
+    assert runner.run(request).header["settings"] != first.header["settings"]
+    assert runner.run(request).encode("exr") == first.encode("exr")
 
 
 def test_a_model_that_no_depth_controlnet_fits_refuses_a_layout(standins):

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import torch
 from hub import COMMITS
+from safetensors.torch import load_file, save_file
 from support import box_distances, npy_bytes, read_exr
 
 from panfusion import STARTER, PanFusionPipeline, hardware, models
@@ -69,12 +70,20 @@ def test_from_the_catalogue_to_a_room_and_away_again(
     assert (type(pipe.scheduler).__name__, 2 * pipe.native_height) == (scheduler, width)
     (tmp_path / "room.npy").write_bytes(npy_bytes(box_distances(32)))
     header, _ = request.getfixturevalue("generate")("--layout", tmp_path / "room.npy", "--model", name)
-    assert (header["model"], header["licence"]) == (name, CATALOGUE[name].licence)
+    terms = [CATALOGUE[one].licence for one in (name, FAMILIES[CATALOGUE[name].family].depth)]
+    assert (header["model"], header["licence"].split(" + ")) == (name, list(dict.fromkeys(terms)))
     assert json.loads(header["settings"])["layout"]
 
     command("models", "remove", name, FAMILIES[CATALOGUE[name].family].depth)
     assert not listed()[name]["installed"]
     assert cached_weights(tmp_path) == []
+
+
+def test_a_result_has_the_licences_of_its_loras(hub, generate, tmp_path):
+    families.write_lora(silent := tmp_path / "silent.safetensors", "sd15")
+    save_file(load_file(silent), stated := tmp_path / "stated.safetensors", {"modelspec.license": "CC BY-NC 4.0"})
+    header, _ = generate("--model", "sd15-360", "--lora", stated, "--lora", silent)
+    assert header["licence"] == "CreativeML Open RAIL-M + CC BY-NC 4.0 + not stated"
 
 
 def test_trigger_words_go_around_the_prompt_and_braces_stay_text(hub):

@@ -1,4 +1,4 @@
-"""Runs a batch on a real Ray cluster of two nodes, and kills one part-way. Prints what the command printed."""
+"""Runs a batch on a real Ray cluster of two nodes, and takes one node and one layout away part-way."""
 
 import subprocess
 import sys
@@ -13,9 +13,10 @@ cluster = Cluster(initialize_head=True, head_node_args=small | {"include_dashboa
 try:
     doomed = cluster.add_node(**small)
     options = ["-o", folder / "out", "--ray", cluster.address, "--size", "64", "--steps", "8", "--device", "cpu"]
-    batch = subprocess.Popen([sys.executable, "-m", "panfusion_backend", "batch", folder / "list.txt", *options])
+    batch = subprocess.Popen([sys.executable, "-m", "panfusion_backend", "batch", folder / "list.csv", *options])
     while len(list(folder.glob("out/*.exr"))) < 4 and batch.poll() is None:
         time.sleep(0.05)
+    (folder / "vanishing.npy").unlink()
     cluster.remove_node(doomed, allow_graceful=False)
     print("killed with", len(list(folder.glob("out/*.exr"))), "delivered", flush=True)
     sys.exit(batch.wait())

@@ -70,7 +70,9 @@ def test_json_lines_and_plain_text_read_as_a_table_does(read):
     [
         ("a café, Tadu 👨‍🔧 ✅", "utf-8"),
         ("Voë Nôgî-Baçgâtî", "utf-8"),
-        ("Müller’s naïve café", "cp1252"),
+        ("Müller’s café", "cp1252"),
+        ("an art-déco lobby", "cp1252"),
+        ("a café", "utf-16-le"),
         ("Straße im Frühling, château", "cp1252"),
         ("солнечная комната с окном", "cp1251"),
         ("日当たりの良いロフト", "cp932"),
@@ -80,10 +82,56 @@ def test_a_short_prompt_keeps_its_letters(read, prompt, encoding):
     assert json.loads(read(prompt.encode(encoding), "list.txt")[0])["prompt"] == prompt
 
 
+SHORT = {
+    "cp1252": ["Müller’s naïve café", "un salon à Paris", "a piñata party", "a £5 café", "a “sunny” loft", "Élysée"],
+    "cp1250": ["a loft in Gdańsk", "kavárna v Brně", "erdő ősszel", "a street in Plzeň"],
+    "cp1251": ["лес", "a street in Москва"],
+    "cp1253": ["παραλία", "ηλιόλουστο δωμάτιο"],
+    "cp1254": ["dağ evi", "güneşli bir oda"],
+    "cp932": ["森", "夜の東京"],
+    "gbk": ["森林", "阳光明媚的客厅"],
+    "cp949": ["숲", "햇살 가득한 거실"],
+    "mac_roman": ["a café at night", "the artist’s loft", "Käse"],
+}
+
+
+@pytest.mark.parametrize(("encoding", "prompt"), [(name, one) for name, prompts in SHORT.items() for one in prompts])
+def test_any_code_page_is_read_rightly_or_refused_until_it_is_named(command, tmp_path, encoding, prompt):
+    (tmp_path / "list.txt").write_bytes(f"a beach\n{prompt}".encode(encoding))
+    arguments = ("batch", tmp_path / "list.txt", "-o", tmp_path / "out", "--check")
+    try:
+        said = command(*arguments)
+    except SystemExit as refusal:
+        assert re.search("line 2 could be .*--encoding", str(refusal))
+        said = command(*arguments, "--encoding", encoding)
+    assert json.loads(said.out.splitlines()[1])["prompt"] == prompt
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("list.csv", "prompt,seed\na loft,1\na total eclipse,2\nTotal,3\n"),
+        ("list.csv", "notes;prompt;seed\n;a loft;1\nSumme;;1\n;a total eclipse;2\n;Grand Total:;3\n"),
+        ("list.csv", "# My ideas\nprompt\na loft\na total eclipse\n"),
+        ("list.txt", "a loft\nprompt\na total eclipse\n"),
+        ("list.txt", "Prompt\na loft\na total eclipse\n"),
+    ],
+)
+def test_no_prompt_is_dropped_and_no_total_is_painted(read, name, content):
+    assert [json.loads(row)["prompt"] for row in read(content, name)] == ["a loft", "a total eclipse"]
+
+
+def test_a_sentence_with_the_word_prompt_in_it_is_no_heading(read):
+    assert len(read("a loft\na neon sign, prompt, at night\na beach", "list.txt")) == 3
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
         ("a loft\na beach\n", "no heading"),
+        ("a loft\nprompt\na beach\n", "line 1: it stands above the heading"),
+        ("a loft,1\nprompt,seed\na beach,2\n", "line 1: it stands above the heading"),
+        ("prompt\na café\n".encode() + "a château\n".encode("cp1252"), "line 3 could be"),
         ("prompt\n", "holds no prompt"),
         ("prompt,sead\na loft,1\n", "is it 'seed'"),
         ("prompt,model\na loft,sdxl-360\n", "cannot differ"),
@@ -152,14 +200,76 @@ def test_a_batch_goes_past_a_failed_row_and_then_makes_only_what_is_missing(comm
         batch("a loft,mine")
 
 
+@pytest.fixture
+def batch(command, tmp_path):
+    def run(*rows, folder=tmp_path / "out"):
+        (tmp_path / "list.csv").write_text("\n".join(["prompt,name", *rows]))
+        return command("batch", tmp_path / "list.csv", "-o", folder, "--steps", 1, "--size", 64).out
+
+    return run
+
+
+def retouch(path):
+    """It keeps its size."""
+    data = path.read_bytes()
+    path.write_bytes(data[:-1] + bytes([data[-1] ^ 1]))
+
+
+def contents(folder):
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_a_retouched_result_is_never_made_again(batch, tmp_path):
+    batch("a loft,one", "a beach,two")
+    retouch(tmp_path / "out/one.exr")
+    (tmp_path / "out/two.exr").write_bytes(b"my own version")
+    before = contents(tmp_path / "out")
+    assert "0 made, 2 already there" in batch("a loft,one", "a beach,two")
+    for folder in (tmp_path / "out", tmp_path / "absent/../out"):
+        with pytest.raises(SystemExit, match=r"line 2 would replace .*one\.exr, which has been changed"):
+            batch("a loft at night,one", folder=folder)
+    assert contents(tmp_path / "out") == before
+
+
+@pytest.mark.parametrize("name", ["index.html", "manifest.json", "thumbnails/one.exr.jpg", "thumbnails/one.exr.json"])
+def test_a_folder_with_thumbnails_of_its_own_loses_nothing(batch, tmp_path, name):
+    (tmp_path / "out/thumbnails").mkdir(parents=True)
+    (tmp_path / "out" / name).write_text("mine")
+    with pytest.raises(SystemExit, match=f"{name}, which no batch made"):
+        batch("a loft,one")
+    assert contents(tmp_path / "out") == {name: b"mine"}
+
+
+def test_a_file_that_appears_during_the_work_stays(batch, tmp_path, monkeypatch):
+    run = Runner.run
+    monkeypatch.setattr(Runner, "run", lambda *given: (tmp_path / "out/one.exr").write_text("mine") and run(*given))
+    with pytest.raises(SystemExit, match="1"):
+        batch("a loft,one")
+    assert (tmp_path / "out/one.exr").read_text() == "mine"
+
+
+def test_a_folder_from_0_3_is_carried_on_and_what_it_held_is_set_aside(batch, tmp_path):
+    out = tmp_path / "out"
+    batch("a loft,one", "a beach,two")
+    (out / "thumbnails/written.jsonl").unlink()  # all else is as that version wrote it
+    retouch(out / "two.exr")
+    before = contents(out)
+    assert "1 made, 1 already there" in batch("a loft,one", "a beach at night,two")
+    assert set(before.values()) <= set(contents(out).values())
+    batch("a loft,one", "a beach at noon,two")
+    assert len(list(out.glob("earlier-*"))) == 1
+
+
 def test_on_a_ray_cluster_every_row_is_delivered_once_though_a_node_dies(tmp_path):
     prompts = [f"beach number {number}" for number in range(12)]
-    (tmp_path / "list.txt").write_text("\n".join(prompts))
+    (tmp_path / "list.csv").write_text("\n".join(["prompt,layout", *prompts, "a hall,vanishing.npy"]))
+    (tmp_path / "vanishing.npy").write_bytes(npy_bytes(box_distances(8)))
     with two_hosts() as (host, _):
         script = [sys.executable, Path(__file__).with_name("ray_cluster.py"), tmp_path]
-        result = subprocess.run([*host, *script], stdout=subprocess.PIPE, text=True, timeout=300, check=True)
+        result = subprocess.run([*host, *script], stdout=subprocess.PIPE, text=True, timeout=300)
     assert int(re.search(r"killed with (\d+)", result.stdout)[1]) < 10
-    assert "12 made, 0 already there, 0 failed" in result.stdout
+    assert "12 made, 0 already there, 1 failed" in result.stdout
+    assert "vanishing.npy" in json.loads((tmp_path / "out/manifest.json").read_text())["rows"][-1]["error"]
     headers = [read_exr(path.read_bytes())[1] for path in tmp_path.glob("out/*.exr")]
     assert sorted(header["panfusion:prompt"] for header in headers) == sorted(prompts)
 

@@ -1,5 +1,6 @@
 import base64
 import json
+import os
 import subprocess
 import sys
 
@@ -36,6 +37,7 @@ def test_generate_writes_the_exr_that_the_service_gives(tmp_path, server):
     result = subprocess.run([*COMMAND, "generate", prompt, *options], capture_output=True, encoding="utf-8", check=True)
     assert "Generating" in result.stderr
     assert "Warning" not in result.stderr
+    assert "leak" not in result.stderr
     pixels, header = read_exr(output.read_bytes())
     assert pixels.shape == (256, 512, 3)
     assert np.isfinite(pixels).all()
@@ -65,6 +67,7 @@ def test_generate_writes_the_exr_that_the_service_gives(tmp_path, server):
         (["a loft", "--layout", "cut.exr"], "cut.exr: the file is damaged"),
         (["a loft", "--layout", "."], "cannot read ."),
         (["a loft", "--layout", "room.exr", "-o", "room.exr"], "it is the layout"),
+        (["a loft", "--layout", "room.exr", "-o", "absent/../room.exr"], "it is the layout"),
         (["a loft", "-o", "absent/out.exr"], "cannot write absent"),
         (["a loft", "-o", "square.npy/out.exr"], "cannot write square.npy"),
         (["a loft", "-o", "."], "it is a folder"),
@@ -93,6 +96,14 @@ def test_bad_input_gets_one_line_before_any_model_loads(tmp_path, arguments, cau
     assert len((result.stdout + result.stderr).splitlines()) == 1
     assert cause in result.stderr
     assert len(list(tmp_path.iterdir())) == 3
+
+
+def test_a_name_that_the_outputs_code_page_lacks_is_no_failure(tmp_path):
+    (tmp_path / "sky.exr").write_bytes(encode_exr(np.full((32, 64, 3), 2), {}))
+    command = [*COMMAND, "enhance", "sky.exr", "-o", "空 é.exr"]
+    result = subprocess.run(command, cwd=tmp_path, env=os.environ | {"PYTHONIOENCODING": "cp1252"}, capture_output=True)
+    assert (result.returncode, result.stdout.decode("cp1252").strip()) == (0, r"\u7a7a é.exr")
+    assert b"leak" not in result.stderr
 
 
 def test_a_port_in_use_is_named(server):

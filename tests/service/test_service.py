@@ -1,17 +1,23 @@
+import asyncio
 import base64
 import http.client
 import io
 import os
+import socket
 import subprocess
 import sys
+import threading
 
 import httpx
 import numpy as np
 import psutil
 import pytest
+import uvicorn
 from panfusion_backend.request import Request
 from panfusion_backend.service import jobs
 from PIL import Image
+from starlette.requests import Request as Body
+from starlette.responses import Response
 from support import Server, is_alive, npy_bytes, wait_until
 
 from panfusion import STARTER
@@ -149,6 +155,54 @@ def test_the_oldest_results_make_way_at_the_quota(tmp_path):
     for view in (queue, jobs.Jobs(tmp_path, quota=250)):
         assert [view.get(job.id) is not None for job in made] == [False, False, True, True]
     assert len(list(tmp_path.glob("*.exr"))) == 2
+
+
+def ended(queue, client, state="done", size=1):
+    queue.submit(Request(prompt="a loft"), client)
+    queue.result(job := queue.start_next()).write_bytes(bytes(size))
+    queue.end(job, state)
+    return job
+
+
+@pytest.mark.parametrize(("state", "size"), [("cancelled", 0), ("failed", 0), ("done", 1), ("done", 100)])
+def test_one_clients_flood_does_not_evict_anothers_result(tmp_path, monkeypatch, state, size):
+    monkeypatch.setattr(jobs, "MAX_KEPT", 5)
+    queue = jobs.Jobs(tmp_path, quota=350)
+    result, failure = ended(queue, "artist", size=100), ended(queue, "artist", "failed")
+    flood = [ended(queue, "script", state, size) for _ in range(12)]
+    assert (queue.result(result).exists(), queue.get(failure.id).state) == (True, "failed")
+    assert (queue.get(flood[0].id), queue.get(flood[-1].id).state) == (None, state)
+
+
+def test_a_result_that_was_fetched_makes_way_first_also_after_a_restart(tmp_path):
+    queue = jobs.Jobs(tmp_path, quota=250)
+    waiting, fetched = ended(queue, "artist", size=100), ended(queue, "artist", size=100)
+    queue.collect(fetched)
+    ended(queue := jobs.Jobs(tmp_path, quota=250), "artist", size=100)
+    assert (queue.get(waiting.id).state, queue.get(fetched.id)) == ("done", None)
+
+
+def test_a_stalled_request_is_dropped_and_a_slow_answer_is_not(monkeypatch):
+    from panfusion_backend.service import connection
+
+    async def echo(scope, receive, send):
+        body = await Body(scope, receive).body()
+        await asyncio.sleep(1)
+        await Response(body)(scope, receive, send)
+
+    monkeypatch.setattr(connection, "PATIENCE", 0.4)
+    service = uvicorn.Server(uvicorn.Config(echo, http=connection.Connection, lifespan="off", log_level="critical"))
+    listener = socket.create_server(("127.0.0.1", 0))
+    (thread := threading.Thread(target=service.run, args=([listener],))).start()
+    whole = b"POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 4\r\n\r\nbody"
+    try:
+        for sent, answer in ((b"", b""), (whole[:20], b""), (whole[:-2], b""), (whole, b"HTTP/1.1 200")):
+            with socket.create_connection(listener.getsockname(), timeout=30) as client:
+                client.sendall(sent)
+                assert client.recv(12) == answer
+    finally:
+        service.should_exit = True
+        thread.join()
 
 
 def test_a_job_that_keeps_taking_the_service_down_is_given_up(tmp_path):

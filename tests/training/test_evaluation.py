@@ -86,3 +86,6 @@ def test_the_command_writes_json_a_table_and_a_sheet(command, judges, rooms, tmp
     assert Image.open(tmp_path / "out/sheet.jpg").size == (3 * 388, 4 * 212)
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["report.json", "report.md", "sheet.jpg"]
     assert evaluate(tmp_path / "rooms")[2]["CLIP score"]["note"].startswith("not measured: cannot load")
+    (tmp_path / "out/report.md").write_text("my notes")
+    with pytest.raises(SystemExit, match=r"report\.md, which has been changed"):
+        evaluate(judges.clip)

@@ -1,0 +1,78 @@
+"""Reads a text file as its author wrote it, or refuses it."""
+
+import codecs
+import re
+from contextlib import suppress
+from pathlib import Path
+
+import chardet
+
+from ..errors import PanFusionError
+from ..files import read
+
+MAX_BYTES = 256 * 2**20
+_DOCUMENTS = (b"PK\3\4", b"\xd0\xcf\x11\xe0", b"{\\rtf")  # workbooks and word processors' files
+_UNICODE_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
+_LATIN = ("cp1252", "cp1250", "cp1254")
+_ENCODINGS = [*_LATIN, "cp1251", "cp1253", "cp1255", "cp1256", "cp1257", "cp874", "cp850", "cp866", "koi8-r"]
+_ENCODINGS += ["mac-roman", "cp932", "gb18030", "big5hkscs", "cp949", "utf-8", "utf-8-sig"]
+_ENCODINGS += ["utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+_EVIDENCE = 8  # bytes beyond ASCII: with fewer, no guess at the language can be trusted
+_LEAD = 1.25  # how much likelier than the next a reading must be
+
+
+def _readings(sample: bytes) -> list[tuple[str, float]]:
+    """The encodings that each give another text, with their likelihoods, the likeliest first."""
+    found: dict[str, tuple[str, float]] = {}
+    for guess in chardet.detect_all(sample, ignore_threshold=True, include_encodings=_ENCODINGS, compat_names=False):
+        if guess["encoding"] is not None:
+            with suppress(UnicodeError):
+                found.setdefault(sample.decode(guess["encoding"]), (guess["encoding"], guess["confidence"]))
+    return list(found.values())
+
+
+def _encoding_of(data: bytes, path: Path) -> str:
+    if data.startswith(_UNICODE_MARKS) or b"\0" in data.rstrip(b"\0"):
+        return next((name for name, _ in _readings(data[:4096]) if name.startswith("utf")), "utf-16")
+    with suppress(UnicodeError):
+        data.decode("utf-8")
+        return "utf-8"
+    telling = {number: line for number, line in enumerate(data.splitlines(), 1) if not line.isascii()}
+    lines = list(telling.values())[:2000]
+    sample = b"\n".join(lines)
+    readings = _readings(sample)
+    in_utf8 = sum(line.decode(errors="ignore").encode() == line for line in lines)
+    if readings and in_utf8 < len(lines) / 10:
+        likeliest, likelihood = readings[0]
+        leads = all(likelihood >= _LEAD * other for _, other in readings[1:])
+        has_evidence = sum(byte > 127 for byte in sample) >= _EVIDENCE
+        is_shared = len({sample.decode(name, "replace") for name in (likeliest, *_LATIN)}) == 1
+        if is_shared or (leads and has_evidence):
+            return likeliest
+    number, line = next(one for one in telling.items() if one[1].decode(errors="ignore").encode() != one[1])
+    names = [name for name, _ in readings[:3]] or ["cp1252"]
+    shown = ", or ".join(f"{line[:60].decode(name, 'replace')!r} in {name}" for name in names)
+    raise PanFusionError(
+        f"{path} is not UTF-8, and its encoding is unclear: line {number} could be {shown}; "
+        "save it as UTF-8, or name the right one with --encoding"
+    )
+
+
+def read_lines(path: Path, encoding: str | None = None) -> list[str]:
+    """A byte-order mark overrules `encoding`."""
+    data = read(path, MAX_BYTES, "a list")
+    not_text = PanFusionError(f"{path} is not plain text; save it as CSV UTF-8")
+    if data.startswith(_DOCUMENTS):
+        raise not_text
+    if encoding is None or data.startswith(_UNICODE_MARKS):
+        encoding = _encoding_of(data, path)
+    try:
+        text = data.decode(encoding).replace("\ufeff", "").rstrip("\0\x1a")
+    except LookupError as error:
+        raise PanFusionError(f"there is no encoding {encoding!r}; give one such as cp1252") from error
+    except UnicodeDecodeError as error:
+        line = data[: error.start].count(b"\n") + 1
+        raise PanFusionError(f"{path} is not plain text in {encoding}: line {line} cannot be read so") from error
+    if "\0" in text:
+        raise not_text
+    return re.split(r"\r*\n|\r", text)
