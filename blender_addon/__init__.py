@@ -7,6 +7,7 @@ import bpy
 from . import command, operators, preferences, settings
 from .activity import activity
 from .link import local
+from .scene import sun_lamp
 from .ui import sidebar, widgets
 
 _register_classes, _unregister_classes = bpy.utils.register_classes_factory(
@@ -25,7 +26,17 @@ def _before_load(*_: Any) -> None:
     activity.forget_scene()
 
 
-_HANDLERS = ((bpy.app.handlers.render_init, _before_render), (bpy.app.handlers.load_pre, _before_load))
+@bpy.app.handlers.persistent
+def _after_change(scene: bpy.types.Scene, depsgraph: bpy.types.Depsgraph) -> None:
+    sun_lamp.update()
+    sun_lamp.refresh_viewport(scene, depsgraph)
+
+
+_HANDLERS = (
+    (bpy.app.handlers.render_init, _before_render),
+    (bpy.app.handlers.load_pre, _before_load),
+    (bpy.app.handlers.depsgraph_update_post, _after_change),
+)
 
 
 def register() -> None:
@@ -37,6 +48,7 @@ def register() -> None:
 
 
 def unregister() -> None:
+    activity.stop()
     activity.forget_scene()
     local.stop()
     widgets.release()

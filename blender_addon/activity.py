@@ -3,12 +3,14 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from .link import NeedsDownload, Problem
 from .link.steps import Progress, Steps
 
 
 @dataclass
 class Activity:
     steps: Steps[str] | None = None  # the work that runs in the background
+    needs_scene: bool = True  # False for work that goes on when another file is opened
     progress: Progress = field(default_factory=lambda: Progress(""))
     note: str = ""  # how the last ended
     failed: bool = False
@@ -25,8 +27,33 @@ class Activity:
         self.note, self.failed, self.needs_download = note, failed, False
         self.pictures.pop("live", None)
 
+    @property
+    def has_succeeded(self) -> bool:
+        return not (self.failed or self.needs_download)
+
+    def advance(self) -> None:
+        """Take one step of the work. When that is the last, `steps` becomes None and the note says how it ended."""
+        assert self.steps is not None
+        try:
+            progress = next(self.steps)
+        except StopIteration as end:
+            self.stop(end.value)
+        except NeedsDownload as need:
+            self.stop(str(need))
+            self.needs_download = True
+        except Problem as problem:
+            self.stop(str(problem), failed=True)
+        except BaseException as error:
+            self.stop(f"Something unforeseen went wrong: {error!r}. See the system console", failed=True)
+            raise
+        else:
+            self.progress = progress or self.progress
+            if progress and progress.picture is not None:
+                self.pictures["live"] = progress.picture
+
     def forget_scene(self) -> None:
-        self.stop()
+        if self.needs_scene or self.steps is None:
+            self.stop()
         self.pictures.clear()
         self.drafts.clear()
 

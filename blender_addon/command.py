@@ -13,21 +13,32 @@ from . import operators
 
 _FIRST = {"prompt", "filepath", "index"}  # the arguments that need no name
 _FOR_THE_PANEL = {"cancel", "hide", "browse_model", "new_mask"}
+_FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".exr": "OPEN_EXR", ".tif": "TIFF", ".tiff": "TIFF"}
+# In the order in which they must be set, since each limits the next. Only Blender 5 has the first.
+_FORMAT_SETTINGS = ("media_type", "file_format", "color_mode", "color_depth")
 
 
 def _render(filepath: str) -> None:
     """Render the current frame"""
-    kinds = {".png": "PNG", ".jpg": "JPEG", ".exr": "OPEN_EXR", ".tif": "TIFF"}
     render = bpy.context.scene.render
-    before = render.filepath, render.image_settings.file_format
+    output = render.image_settings
+    kind = _FORMATS.get(Path(filepath).suffix.lower())
+    if kind is None and render.is_movie_format:
+        raise RuntimeError(f"The scene's output is a video, so {filepath} must end in .png, .jpg, .exr or .tif")
+    path = render.filepath
+    before = {name: getattr(output, name) for name in _FORMAT_SETTINGS if hasattr(output, name)}
     try:
-        render.filepath, render.image_settings.file_format = (
-            filepath,
-            kinds.get(Path(filepath).suffix.lower(), before[1]),
-        )
+        render.filepath = filepath
+        if kind is not None:
+            if "media_type" in before:
+                output.media_type = "IMAGE"
+            output.file_format = kind
         bpy.ops.render.render(write_still=True)
     finally:
-        render.filepath, render.image_settings.file_format = before
+        render.filepath = path
+        for name, value in before.items():
+            if getattr(output, name) != value:
+                setattr(output, name, value)
 
 
 def _save(filepath: str) -> None:

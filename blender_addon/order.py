@@ -19,7 +19,7 @@ from .room.geometry import Snapshot
 from .room.shot import copy_shot
 from .room.site import Site
 from .room.snapshot import copy_scene, metres_of
-from .scene import controls, place, walls, world
+from .scene import controls, place, stand_in, walls, world
 
 MASK_HEIGHT = 512
 PAINTED = 0.6  # how white a mask is where it counts; the guide picture under the strokes is darker
@@ -105,6 +105,7 @@ def _start(context: Any, option: Option) -> tuple[dict[str, Any], float | None]:
 
 
 def read_meshes(context: Any, option: Option) -> Snapshot | None:
+    stand_in.recall()
     room, chosen = option("room"), None
     if room == "SELECTED":
         chosen = list(context.view_layer.objects.selected)

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 from bpy.types import World
 
-from .light import unit
 from .light.lamps import Lamp, Source, for_painted_room
 from .light.openings import find_openings
 from .light.survey import Survey
@@ -29,14 +28,6 @@ class Fittings:
     covers: np.ndarray  # (n, 3, 3) corners, in the scene's space
 
 
-def _unchangeable(snapshot: Snapshot, room: Room) -> np.ndarray:
-    """The corners of the linked faces, which cannot take a modifier, moved a little into the room."""
-    shell = room.shell
-    is_linked = np.array([thing.is_linked for thing in snapshot.things])[shell.things]
-    corners = shell.vertices[shell.triangles[is_linked]]
-    return corners - INSET * unit(corners)
-
-
 def fit(snapshot: Snapshot, room: Room, header: dict[str, str], rotation: float) -> Fittings:
     shell = room.shell
     faces = Faces(shell.vertices, shell.triangles, np.arange(len(shell.triangles))).simplified(20_000)
@@ -44,7 +35,7 @@ def fit(snapshot: Snapshot, room: Room, header: dict[str, str], rotation: float)
     tracer, eye = Tracer(snapshot, coarse), looking_around(np.zeros(3))
     openings = find_openings(Survey(tracer, eye.origins, eye.directions), missing_walls=False)
     panes = [(one.corners(0.08) + INSET * one.normal)[[[0, 1, 2], [0, 2, 3]]] for one in openings]
-    covers = room.eye + np.concatenate([_unchangeable(snapshot, room), *panes]) / snapshot.metres
+    covers = room.eye + np.concatenate([np.empty((0, 3, 3)), *panes]) / snapshot.metres
 
     def in_scene(source: Source) -> Source:
         return replace(source, direction=rays.turned(source.direction, rotation))

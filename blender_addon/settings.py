@@ -147,6 +147,11 @@ def route_properties(**options: Any) -> dict[str, Any]:
 
 class StandIn(bpy.types.PropertyGroup):
     object: PointerProperty(type=bpy.types.Object)
+    visibility: StringProperty()  # JSON: its ray visibility as the artist had it
+
+
+class Override(bpy.types.PropertyGroup):
+    block: PointerProperty(type=bpy.types.ID)
 
 
 class SceneSettings(bpy.types.PropertyGroup):
@@ -161,6 +166,7 @@ class SceneSettings(bpy.types.PropertyGroup):
     history_index: IntProperty(name="World", min=-1, default=-1)
     original_world: PointerProperty(type=bpy.types.World)
     stand_ins: CollectionProperty(type=StandIn)
+    overrides: CollectionProperty(type=Override)  # those that the add-on made
     sun_lamp: PointerProperty(type=bpy.types.Object)
     shadow_catcher: PointerProperty(type=bpy.types.Object)
     derived_outside: StringProperty()  # what the add-on last wrote into `outside`
@@ -172,4 +178,4 @@ class SceneSettings(bpy.types.PropertyGroup):
 
 SceneSettings.__annotations__.update(generation_properties() | route_properties())
 
-CLASSES = (StandIn, SceneSettings)
+CLASSES = (StandIn, Override, SceneSettings)

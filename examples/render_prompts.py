@@ -20,6 +20,8 @@ def main() -> None:
     args = parser.parse_args(sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else [])
     args.out.mkdir(parents=True, exist_ok=True)
     render = bpy.context.scene.render
+    if bpy.app.version >= (5, 0):
+        render.image_settings.media_type = "IMAGE"
     render.image_settings.file_format = "PNG"
     for number, prompt in enumerate(filter(str.strip, args.prompts.read_text("utf-8-sig").splitlines()), 1):
         stem = args.out.resolve() / f"{number:03}_{bpy.path.clean_name(prompt.strip())[:40]}"

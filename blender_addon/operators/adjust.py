@@ -7,7 +7,7 @@ import bpy
 from bpy.props import BoolProperty, FloatProperty, IntProperty
 
 from ..link import Problem
-from ..scene import controls, helpers, walls, world
+from ..scene import controls, ground, sun_lamp, walls, world
 from .base import ONCE, Quick
 
 _ADJUSTABLE = ("rotation", "exposure", "temperature", "background", "blur", "height", "radius")
@@ -48,7 +48,7 @@ class SunLamp(_Switch, bpy.types.Operator):
     bl_label = "Sun Lamp"
 
     def run(self, context: Any) -> None:
-        helpers.set_sun(context.scene, self.enable)
+        sun_lamp.set_enabled(context.scene, self.enable)
 
 
 class Ground(_Switch, bpy.types.Operator):
@@ -58,7 +58,7 @@ class Ground(_Switch, bpy.types.Operator):
     bl_label = "Ground"
 
     def run(self, context: Any) -> None:
-        helpers.set_ground(context.scene, self.enable)
+        ground.set_enabled(context.scene, self.enable)
 
 
 class Project(_Switch, bpy.types.Operator):

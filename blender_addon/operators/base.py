@@ -6,12 +6,12 @@ from typing import Any
 import bpy
 from bpy.props import BoolProperty, StringProperty
 
+from .. import background
 from ..activity import activity
-from ..link import NeedsDownload, Problem
-from ..link.steps import Progress, Steps
+from ..link import Problem
+from ..link.steps import Steps
 
 ONCE = {"SKIP_SAVE"}  # an argument that is left out comes from the panel, not from the last call
-POLL, REDRAW = 0.03, 0.15  # seconds
 
 
 class Quick:
@@ -60,90 +60,55 @@ class SavesExr(Quick):
         return {"RUNNING_MODAL"}
 
 
-def _redraw(context: Any) -> None:
-    for window in context.window_manager.windows:
-        for area in window.screen.areas:
-            for region in area.regions:
-                if (area.type, region.type) in (("VIEW_3D", "UI"), ("PREFERENCES", "WINDOW")):
-                    region.tag_redraw()
+def has_window() -> bool:
+    return not bpy.app.background
 
 
 class Slow(Quick):
-    """`run` gives steps. They block a script, and run in the background from a button."""
+    """`run` gives steps. They block a script, and run in the background from a button.
 
+    The operator is freed after the first step, so the steps must not refer to it or to the context after that.
+    """
+
+    bl_label: str
     attended = False  # is somebody there to ask?
-    _drawn: Progress | None = None
-    _due = 0.0
+    needs_scene = True
 
     @classmethod
     def poll(cls: Any, context: Any) -> bool:
         cls.poll_message_set("PanFusion is already at work")
         return activity.steps is None
 
-    def _advance(self, context: Any, steps: Steps[str] | None) -> set[str] | None:
-        """Take a step, or with None begin. Returns the outcome once there is one."""
-        try:
-            if steps is None:
-                activity.stop()
-                activity.steps = self._steps = self.run(context)
-            if progress := next(self._steps):
-                activity.progress = progress
-                if progress.picture is not None:
-                    activity.pictures["live"] = progress.picture
-        except StopIteration as end:
-            activity.stop(end.value)
-            self.report({"INFO"}, end.value)
-            return {"FINISHED"}
-        except Problem as problem:
-            asking = isinstance(problem, NeedsDownload)
-            activity.stop(str(problem), failed=not asking)
-            activity.needs_download = asking
-            self.report({"INFO" if asking else "ERROR"}, str(problem))
-            return {"CANCELLED"}
-        except BaseException as error:
-            activity.stop(f"Something unforeseen went wrong: {error!r}. See the system console", failed=True)
-            raise
-        return None
+    def _begin(self, context: Any) -> None:
+        def steps() -> Steps[str]:
+            return (yield from self.run(context))
+
+        activity.stop()
+        activity.steps = steps()
+        activity.needs_scene = self.needs_scene
+        activity.advance()
+
+    def _outcome(self) -> set[str]:
+        self.report({"ERROR" if activity.failed else "INFO"}, activity.note)
+        return {"FINISHED" if activity.has_succeeded else "CANCELLED"}
 
     def execute(self, context: Any) -> set[str]:
-        outcome = self._advance(context, None)
+        self._begin(context)
         try:
-            while outcome is None:
-                time.sleep(POLL / 3)
-                outcome = self._advance(context, self._steps)
+            while activity.steps is not None:
+                time.sleep(background.POLL / 3)
+                activity.advance()
         except KeyboardInterrupt:
             activity.stop("Cancelled")
             raise
-        return outcome
+        return self._outcome()
 
     def invoke(self, context: Any, event: Any) -> set[str]:
-        if bpy.app.background:
+        if not has_window():
             return self.execute(context)
         self.attended = True
-        if outcome := self._advance(context, None):
-            return outcome
-        self._timer = context.window_manager.event_timer_add(POLL, window=context.window)
-        context.window_manager.modal_handler_add(self)
-        return {"RUNNING_MODAL"}
-
-    def modal(self, context: Any, event: Any) -> set[str]:
-        if event.type != "TIMER":
-            return {"PASS_THROUGH"}
-        outcome: set[str] | None = {"CANCELLED"}
-        try:
-            if activity.steps is self._steps:
-                outcome = self._advance(context, self._steps)
-        finally:
-            if outcome is not None:
-                self.cancel(context)
-            if outcome is not None or (activity.progress != self._drawn and time.monotonic() > self._due):
-                self._drawn, self._due = activity.progress, time.monotonic() + REDRAW
-                _redraw(context)
-        return outcome or {"PASS_THROUGH"}
-
-    def cancel(self, context: Any) -> None:
-        """Blender also calls this when another file is opened or the window closes."""
-        if timer := self.__dict__.pop("_timer", None):
-            context.window_manager.event_timer_remove(timer)
-            if activity.steps is self._steps:
-                activity.stop()
+        self._begin(context)
+        if activity.steps is None:
+            return self._outcome()
+        background.Ticker(self.bl_label if "UNDO" in self.bl_options else None).start()
+        return {"INTERFACE"}  # it is handled, but has changed nothing yet, and so leaves no undo step

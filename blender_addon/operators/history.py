@@ -7,7 +7,7 @@ from bpy.props import StringProperty
 
 from .. import files, settings
 from ..link import Problem
-from ..scene import attached, lighting, world
+from ..scene import attached, lighting, sharing, world
 from .base import ONCE, Quick, SavesExr
 
 
@@ -30,7 +30,8 @@ class Apply(_OnWorld, bpy.types.Operator):
     bl_label = "Apply"
 
     def run(self, context: Any) -> None:
-        chosen, objects = self.chosen(context), context.scene.objects
+        chosen = self.chosen(context)
+        objects = {one.name: one for one in sharing.contents(context.scene) if one.id_type == "OBJECT"}
         names = chosen[world.RECORD].get("room")
         # If the walls have been renamed since, those that let the light through now go on doing so.
         known = names is not None and all(name in objects for name in names)

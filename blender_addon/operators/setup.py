@@ -25,6 +25,7 @@ def _list_models() -> Steps[dict[str, Any]]:
 
 class _Setup(Slow):
     bl_options = set()
+    needs_scene = False
 
 
 class Install(_Setup, bpy.types.Operator):
@@ -65,15 +66,14 @@ class ListModels(_Setup, bpy.types.Operator):
         return f"Backend {status['version']} on {status['device']}. Installed: {names}"
 
 
-class _Manage(_Setup):
-    def manage(self, doing: str, *arguments: str) -> Steps[None]:
-        if not (backend := chosen.backend()).is_local:
-            raise Problem("A backend on another computer has its own models. Run 'panfusion models' there")
-        yield from local.manage_models(backend.program, doing, *arguments)
-        yield from _list_models()
+def _manage(doing: str, *arguments: str) -> Steps[None]:
+    if not (backend := chosen.backend()).is_local:
+        raise Problem("A backend on another computer has its own models. Run 'panfusion models' there")
+    yield from local.manage_models(backend.program, doing, *arguments)
+    yield from _list_models()
 
 
-class DownloadModel(_Manage, bpy.types.Operator):
+class DownloadModel(_Setup, bpy.types.Operator):
     """Download this model, under the licence that is shown"""
 
     bl_idname = "panfusion.download_model"
@@ -82,12 +82,13 @@ class DownloadModel(_Manage, bpy.types.Operator):
     name: StringProperty(options=ONCE)
 
     def run(self, context: Any) -> Steps[str]:
+        name = self.name
         _need_online("Downloading")
-        yield from self.manage(f"Downloading {self.name}", "download", "--", self.name)
-        return f"{self.name} is installed"
+        yield from _manage(f"Downloading {name}", "download", "--", name)
+        return f"{name} is installed"
 
 
-class RemoveModel(_Manage, bpy.types.Operator):
+class RemoveModel(_Setup, bpy.types.Operator):
     """Delete what was downloaded or converted for this model. Files that you imported stay"""
 
     bl_idname = "panfusion.remove_model"
@@ -96,12 +97,13 @@ class RemoveModel(_Manage, bpy.types.Operator):
     name: StringProperty(options=ONCE)
 
     def run(self, context: Any) -> Steps[str]:
+        name = self.name
         yield from aside(local.unload)
-        yield from self.manage(f"Removing {self.name}", "remove", "--", self.name)
-        return f"{self.name} is removed"
+        yield from _manage(f"Removing {name}", "remove", "--", name)
+        return f"{name} is removed"
 
 
-class ImportModel(_Manage, bpy.types.Operator):
+class ImportModel(_Setup, bpy.types.Operator):
     """Add the authors' last.ckpt, a .safetensors model, or a folder by its model_index.json"""
 
     bl_idname = "panfusion.import_model"
@@ -114,7 +116,7 @@ class ImportModel(_Manage, bpy.types.Operator):
     def run(self, context: Any) -> Steps[str]:
         source = bpy.path.abspath(self.filepath).removesuffix("model_index.json")
         options = [f"--{key}={value}" for key in ("name", "trigger") if (value := getattr(self, key).strip())]
-        yield from self.manage("Importing", "import", *options, "--", source)
+        yield from _manage("Importing", "import", *options, "--", source)
         return "The model is imported"
 
 

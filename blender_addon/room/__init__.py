@@ -73,12 +73,9 @@ def _chosen_shell(snapshot: Snapshot, mesh: Mesh, is_clear: np.ndarray) -> Shell
 
 
 def _governing(snapshot: Snapshot, shell: Mesh) -> frozenset[int]:
-    """A linked object cannot be changed, so its holder is, unless that holds furniture too."""
-    inside = set(np.unique(shell.things).tolist())
-    furnished = {thing.holder for index, thing in enumerate(snapshot.things) if index not in inside}
-    things = [snapshot.things[index] for index in inside]
-    holders = {thing.holder for thing in things if thing.is_linked} - furnished
-    return frozenset(holders | {thing.source for thing in things if not thing.is_linked})
+    """Where nodes or particles place a linked object, no override can take its place, so their holder governs."""
+    things = [snapshot.things[index] for index in np.unique(shell.things)]
+    return frozenset(one.holder if one.is_linked and not one.in_collection_instance else one.source for one in things)
 
 
 def _read(snapshot: Snapshot, mesh: Mesh, viewpoint: np.ndarray, stand: bool) -> Room | None:

@@ -6,6 +6,7 @@ from bpy.types import ID, Collection, Object, Scene, World
 from ..room.snapshot import HELPER
 from . import controls, world
 from .nodes import drive
+from .sharing import own_collections
 
 PLACE, LAMPS = "place", "lamps"  # keys of a world's record
 
@@ -46,9 +47,9 @@ def show(scene: Scene, key: str, enable: bool = True) -> None:
     """Have the collection of the scene's world in the scene, or none, but never another world's."""
     wanted = of(scene.world, key) if enable else None
     others = {of(one, key) for one in bpy.data.worlds} - {wanted}
-    for parent in (scene.collection, *scene.collection.children_recursive):
+    for parent in own_collections(scene):
         for child in list(parent.children):
-            if child in others and not parent.library:
+            if child in others:
                 parent.children.unlink(child)
     if wanted is not None and not is_shown(scene, key):
         scene.collection.children.link(wanted)

@@ -1,21 +1,23 @@
 """The two node groups around a world's texture. Their inputs are the controls, so those are live and take keyframes."""
 
-from collections.abc import Callable, Iterable
+import math
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import bpy
-from bpy.types import ID, Light, NodeSocket, World
+from bpy.types import Light, NodeSocket, World
 from mathutils import Color
 
 from ..light import LUMA
 from ..light.meter import SATURATION
-from .nodes import Graph, drive
+from .nodes import Graph, Variable, drive
 
 MARK = "panfusion_group"
 NEUTRAL = 6500  # kelvin
 WARMTH = (4200, 0, -6000)  # a channel's log gain for each unit of 1 / kelvin: a fit to black bodies from 2500 K up
 UNLIMITED = 1e9
+DISC = math.radians(3)  # the radius of EEVEE's sun. It makes its own sun lamp of that, with sharp shadows
 MAX_SEEN = 8  # what a blurred or projected picture shows of a light, which would otherwise be noise
 
 
@@ -60,6 +62,8 @@ ROOM = {  # more inputs of the Grade group, which a world from before version 0.
     "eevee_low": Input("EEVEE Least", (0, 0, 0)),
     "eevee_high": Input("EEVEE Most", (UNLIMITED,) * 3),
     "eevee_slant": Input("EEVEE Brighter Side", (0, 0, 0)),
+    # EEVEE keeps a world in half floats. A sun that is too bright for those is given to it as a wide disc instead.
+    "eevee_sun": Input("EEVEE Sun", (0, 0, 0)),
 }
 
 
@@ -105,6 +109,16 @@ def _neutral(g: Graph, colour: NodeSocket) -> NodeSocket:
     return g.mix(kept, g.vector("DOT_PRODUCT", colour, LUMA), colour)
 
 
+def _with_disc(g: Graph, given: dict[str, NodeSocket], light: NodeSocket, in_sun: NodeSocket) -> NodeSocket:
+    """The light with EEVEE's disc in the place of the sun, if the world has one."""
+    has_disc = g.math("GREATER_THAN", g.vector("DOT_PRODUCT", given["eevee_sun"], LUMA), 0)
+    in_disc = g.math("GREATER_THAN", g.vector("DOT_PRODUCT", given["looking"], given["sun"]), math.cos(DISC))
+    disc = g.vector("SCALE", given["eevee_sun"], g.math("MULTIPLY", in_disc, g.math("SUBTRACT", 1, given["sun_out"])))
+    around = g.vector("MINIMUM", light, g.vector("SCALE", given["gain"], given["sun_floor"]))
+    spread = g.vector("ADD", around, g.vector("MULTIPLY", disc, given["gain"]))
+    return g.mix(g.math("MULTIPLY", has_disc, in_sun), light, spread)
+
+
 def _grade(g: Graph, given: dict[str, Any]) -> dict[str, Any]:
     seen, colour = _is_seen(g, given["indoors"]), given["colour"]
     in_sun = g.math("GREATER_THAN", g.vector("DOT_PRODUCT", given["looking"], given["sun"]), given["sun_reach"])
@@ -121,7 +135,8 @@ def _grade(g: Graph, given: dict[str, Any]) -> dict[str, Any]:
     light = g.vector(
         "SCALE", light, g("Mix", g.light_path("Is Transmission Ray"), 1, given["caustics"], data_type="FLOAT")
     )
-    limited = g.vector("MINIMUM", g.vector("MAXIMUM", light, given["eevee_low"]), given["eevee_high"])
+    for_eevee = _with_disc(g, given, light, in_sun)
+    limited = g.vector("MINIMUM", g.vector("MAXIMUM", for_eevee, given["eevee_low"]), given["eevee_high"])
     limited = g.vector(
         "SCALE", limited, g.math("ADD", 1, g.vector("DOT_PRODUCT", given["looking"], given["eevee_slant"]))
     )
@@ -188,8 +203,15 @@ def source(world: Any, name: str) -> tuple[Any, str]:
     return world, "node_tree." + sockets(world)[name].path_from_id("default_value")
 
 
-def follow(light: Light, world: World, colour: Iterable[float], energy: str, **variables: tuple[ID, str]) -> None:
+def follow(
+    light: Light,
+    world: World,
+    colour: Iterable[float],
+    energy: str,
+    variables: Mapping[str, Variable],
+    set_driver: Callable[..., None] = drive,
+) -> None:
     """Have a lamp follow a world's Exposure and Temperature. `colour` is linear Rec.709, and `energy` an expression."""
-    drive(light, "energy", -1, f"{energy}*pow(2,e)", e=source(world, "exposure"), **variables)
+    set_driver(light, "energy", -1, f"{energy}*pow(2,e)", e=source(world, "exposure"), **variables)
     for channel, value in enumerate(Color(colour).from_rec709_linear_to_scene_linear()):
-        drive(light, "color", channel, f"{value:.4f}*{_tint_expression(channel)}", t=source(world, "temperature"))
+        set_driver(light, "color", channel, f"{value:.4f}*{_tint_expression(channel)}", t=source(world, "temperature"))

@@ -1,110 +1,126 @@
-"""The objects that go with a world: a sun lamp, and a shadow catcher on its ground."""
+"""Keeps the objects that go with a scene's world: its sun lamp and its shadow catcher.
 
-import math
-from typing import Any
+The same object serves one world after another, so the artist's changes to it last. While it is not wanted it is out of
+the scene, and it is deleted only if it is still as it was made.
+"""
+
+import hashlib
+from collections.abc import Iterator
+from typing import Literal
 
 import bpy
-import numpy as np
-from bpy.types import Object, Scene
-from mathutils import Vector
+from bpy.types import ID, Mesh, Object, Scene, bpy_struct
 
-from ..link import Problem
 from ..room.snapshot import HELPER
-from . import controls, material_edits, world
-from .nodes import Graph, drive, empty_tree
+from .nodes import Variable, drive, driver_of
+from .sharing import own_collections
+
+Role = Literal["sun_lamp", "shadow_catcher"]  # the scene's setting that points to it
+
+_AS_MADE = "panfusion_as_made"  # the object's fingerprint when the add-on last changed it
+_HOMES = "panfusion_collections"  # the names of those that it was taken out of
+_NOT_EDITS = {"tag", "is_runtime_data", "matrix_world", "matrix_local", "matrix_basis", "dimensions"}
 
 
-def find(scene: Any, role: str) -> Any:
+def find(scene: Scene, role: Role) -> Object | None:
     thing = getattr(scene.panfusion, role)
     return thing if thing is not None and scene in thing.users_scene else None
 
 
-def _add(scene: Any, role: str, data: Any) -> Any:
+def _settings(block: bpy_struct, skipped: set[str]) -> Iterator[object]:
+    for prop in block.bl_rna.properties:
+        if not prop.is_readonly and prop.identifier not in skipped:
+            value = getattr(block, prop.identifier)
+            if isinstance(value, ID):
+                yield value.name
+            elif prop.type != "POINTER":
+                yield str(value[:] if getattr(prop, "is_array", False) else value)
+
+
+def _fingerprint(thing: Object) -> str:
+    facts: list[object] = []
+    for block in (thing, thing.data):
+        animation = block.animation_data
+        driven = sorted(curve.data_path for curve in animation.drivers) if animation else []
+        facts += [driven, bool(animation and (animation.action or animation.nla_tracks))]
+        facts += _settings(block, {*_NOT_EDITS, *driven})
+    facts += _settings(thing.light_linking, set())
+    facts += [len(thing.modifiers), len(thing.constraints), len(thing.children)]
+    facts += [one.name for one in thing.users_collection if not one.is_embedded_data]
+    if isinstance(thing.data, Mesh):
+        facts += [vertex.co[:] for vertex in thing.data.vertices[:64]]
+        facts += [len(thing.data.vertices), len(thing.data.polygons), [slot.name for slot in thing.material_slots]]
+    return hashlib.sha256(repr(facts).encode()).hexdigest()
+
+
+def is_as_made(thing: Object) -> bool:
+    return thing.get(_AS_MADE) == _fingerprint(thing)
+
+
+def note_as_made(thing: Object) -> None:
+    thing[_AS_MADE] = _fingerprint(thing)
+
+
+def add(scene: Scene, role: Role, data: ID) -> Object:
     thing = bpy.data.objects.new(data.name, data)
     thing[HELPER] = 1.0
     scene.collection.objects.link(thing)
     setattr(scene.panfusion, role, thing)
+    note_as_made(thing)
     return thing
 
 
-def _remove(scene: Any, role: str) -> None:
-    if (thing := getattr(scene.panfusion, role)) is not None:
-        setattr(scene.panfusion, role, None)
-        if set(thing.users_scene) <= {scene}:
-            blockers = thing.light_linking.blocker_collection
-            own = [blockers] if blockers and HELPER in blockers else []
-            bpy.data.batch_remove([thing, *own, *([thing.data] if thing.data.users == 1 else [])])
-        elif scene.collection in thing.users_collection:  # a linked copy of the scene has it too
-            scene.collection.objects.unlink(thing)
+def _is_shared(scene: Scene, role: Role, thing: Object) -> bool:
+    """As it is after Linked Copy."""
+    others = (other for other in bpy.data.scenes if other != scene)
+    return any(other in thing.users_scene or getattr(other.panfusion, role) == thing for other in others)
 
 
-def _pass_linked_glass(scene: Scene, lamp: Object) -> None:
-    """A linked material cannot be changed. So the lamp is told to ignore the objects that are all of such glass."""
-    needed = material_edits.needed_by(scene.world)
-    linked = {material for material, edit in needed.items() if material.library and edit is material_edits.Edit.GLASS}
-    panes = [one for one in bpy.data.objects if one.material_slots] if linked else []
-    if panes := [one for one in panes if all(slot.material in linked for slot in one.material_slots)]:
-        blockers = lamp.light_linking.blocker_collection = bpy.data.collections.new("PanFusion Glass")
-        blockers[HELPER] = 1.0
-        lamp.light_linking.receiver_collection = blockers  # or its light would also come through by refraction
-        for pane in panes:
-            blockers.objects.link(pane)
-        for member in blockers.collection_objects:
-            member.light_linking.link_state = "EXCLUDE"
+def _unlink(scene: Scene, thing: Object) -> None:
+    homes = [one for one in own_collections(scene) if one in thing.users_collection]
+    for collection in homes:
+        collection.objects.unlink(thing)
+    if homes:
+        thing[_HOMES] = [one.name for one in homes]
 
 
-def set_sun(scene: Any, enable: bool) -> None:
-    """The lamp gives exactly the light that it takes out of the world, and follows the world's controls."""
-    _remove(scene, "sun_lamp")
-    if not enable:
-        if (taken := controls.sockets(scene.world).get("sun_out")) is not None:
-            taken.driver_remove("default_value")
-            taken.default_value = 0
+def take(scene: Scene, role: Role) -> Object | None:
+    """The scene's earlier helper, in the scene and no other's. None if it has none."""
+    thing = getattr(scene.panfusion, role)
+    if thing is None or thing.library:
+        return None
+    if _is_shared(scene, role, thing):
+        was_as_made = is_as_made(thing)
+        _unlink(scene, thing)
+        thing = thing.copy()
+        thing.data = thing.data.copy()
+        setattr(scene.panfusion, role, thing)
+        if was_as_made:
+            note_as_made(thing)
+    if scene not in thing.users_scene:
+        homes = [one for one in own_collections(scene) if one.name in thing.get(_HOMES, ())]
+        for collection in homes or [scene.collection]:
+            collection.objects.link(thing)
+    return thing
+
+
+def put_away(scene: Scene, role: Role) -> None:
+    thing = getattr(scene.panfusion, role)
+    if thing is None:
         return
-    taken, light = world.with_controls(scene.world)["sun_out"], world.light(scene.world)
-    if light is None:
-        raise Problem("No sun or main light stands out in this world, so there is none to match")
-    lamp = _add(scene, "sun_lamp", data := bpy.data.lights.new("PanFusion Sun", "SUN"))
-    data.angle, lamp.lightgroup = math.radians(light["angle"]), scene.world.lightgroup
-    lamp.location = Vector(controls.sockets(scene.world)["foot"].default_value) + 3 * Vector(light["direction"])
-    x, y, z = light["direction"]
-    lamp.rotation_euler = (math.acos(max(-1, min(1, z))), 0, 0)
-    drive(
-        lamp, "rotation_euler", 2, f"r+{math.atan2(y, x) + math.pi / 2:.6f}", r=controls.source(scene.world, "rotation")
-    )
-    gain = controls.sockets(scene.world).get("gain")
-    power = np.multiply(light["colour"], light["strength"]) * (gain.default_value if gain else 1)
-    controls.follow(data, scene.world, power / power.max(), f"{power.max():.6f}")
-    _pass_linked_glass(scene, lamp)
-    # If the lamp is hidden from renders or deleted, the world gets its sun back.
-    drive(taken, "default_value", -1, "there*(1-hidden)", there=(lamp, f'["{HELPER}"]'), hidden=(lamp, "hide_render"))
+    if not is_as_made(thing):
+        _unlink(scene, thing)
+        return
+    setattr(scene.panfusion, role, None)
+    if _is_shared(scene, role, thing):
+        _unlink(scene, thing)
+    else:
+        blockers = thing.light_linking.blocker_collection
+        own = [blockers] if blockers and HELPER in blockers and blockers.users <= 2 else []
+        bpy.data.batch_remove([thing, *own, *([thing.data] if thing.data.users == 1 else [])])
 
 
-def _unseen_in_eevee() -> Any:
-    """Only Cycles has shadow catchers."""
-    if (material := bpy.data.materials.get("PanFusion Ground")) is None:
-        g = Graph(empty_tree(material := bpy.data.materials.new("PanFusion Ground")))
-        g.node("OutputMaterial", g("BsdfDiffuse", (0.25, 0.25, 0.25, 1)), target="CYCLES")
-        g.node("OutputMaterial", g("BsdfTransparent"), target="EEVEE")
-    return material
-
-
-def set_ground(scene: Any, enable: bool) -> None:
-    """Project the panorama's lower half onto the floor, and catch shadows there."""
-    _remove(scene, "shadow_catcher")
-    if enable or controls.sockets(scene.world):
-        world.with_controls(scene.world)["ground"].default_value = float(enable)
-    if enable:
-        mesh = bpy.data.meshes.new("PanFusion Ground")
-        mesh.from_pydata(
-            [(math.cos(k * math.pi / 16), math.sin(k * math.pi / 16), 0) for k in range(32)], [], [range(32)]
-        )
-        mesh.materials.append(_unseen_in_eevee())
-        ground = _add(scene, "shadow_catcher", mesh)
-        # The panorama already holds the ground's own light, so the catcher must neither block nor bounce any.
-        ground.is_shadow_catcher, ground.display_type = True, "WIRE"
-        ground.visible_diffuse = ground.visible_glossy = ground.visible_shadow = ground.visible_transmission = False
-        owner, foot = controls.source(scene.world, "foot")
-        for axis in range(3):
-            drive(ground, "location", axis, "x", x=(owner, f"{foot}[{axis}]"))
-            drive(ground, "scale", axis, "x", x=controls.source(scene.world, "radius"))
+def redrive(owner: ID, path: str, index: int, expression: str, **variables: Variable) -> None:
+    """Change a driver, unless the artist has deleted it to set the value by hand."""
+    if driver_of(owner, path, index) is not None:
+        drive(owner, path, index, expression, **variables)

@@ -29,7 +29,7 @@ def _add(source: World, lamp: Lamp, metres: float, dimmer: str = "") -> Object:
     data[POWER] = watts / metres**2 * (PORTAL_BOOST if lamp.kind == "PORTAL" else 1)
     data.id_properties_ui(POWER).update(min=0, description="Watts, when the world's Exposure is 0")
     sun_out = controls.source(source, "sun_out")
-    controls.follow(data, source, lamp.power / watts, f"p{dimmer}", p=(data, f'["{POWER}"]'), s=sun_out)
+    controls.follow(data, source, lamp.power / watts, f"p{dimmer}", {"p": (data, f'["{POWER}"]'), "s": sun_out})
     thing = attached.add(source, attached.LAMPS, data.name, data)
     thing.location = lamp.position / metres
     thing.rotation_euler = Matrix([*tangents(-lamp.normal), -lamp.normal]).transposed().to_euler()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from bpy.types import Object, Scene, World
 
 from ..room.snapshot import HELPER
-from . import attached, controls, helpers, material_edits, stand_in, walls, world
+from . import attached, controls, ground, helpers, material_edits, sharing, stand_in, sun_lamp, walls, world
 
 CARRIED = ("exposure", "temperature", "background", "blur")
 
@@ -18,16 +18,15 @@ class _Switches:
 
 
 def _clear(scene: Scene) -> _Switches:
-    """Take away the sun lamp, the ground and the projection, and say which the artist had on."""
+    """Take back what was done to the scene's world and walls, and say which switches the artist had on."""
+    sun_lamp.update()
     had = _Switches(
         sun=bool(helpers.find(scene, "sun_lamp")) and not world.lights_room(scene.world),
         ground=bool(helpers.find(scene, "shadow_catcher")),
         projected=walls.is_projected(scene),
     )
-    if scene.panfusion.sun_lamp is not None:
-        helpers.set_sun(scene, False)
     if scene.panfusion.shadow_catcher is not None:
-        helpers.set_ground(scene, False)
+        ground.set_projected(scene, False)
     walls.project(scene, False)
     return had
 
@@ -56,15 +55,15 @@ def switch(scene: Scene, new: World, stand_ins: frozenset[int] | None) -> None:
         stand_ins = frozenset(entry.object.session_uid for entry in scene.panfusion.stand_ins if entry.object)
     is_place = attached.of(new, attached.PLACE) is not None  # it has a ground and walls of its own
     stand_in.let_light_through(scene, stand_ins, unseen=is_place)
-    if new.library:
-        return
-    if record.get("sun", had.sun) and world.light(new):
-        helpers.set_sun(scene, True)
-    if not is_place and not world.lights_room(new):
-        if had.ground:
-            helpers.set_ground(scene, True)
-        if record.get(walls.WANTED, had.projected) and walls.can_project(scene):
-            walls.project(scene, True)
+    sun_lamp.set_enabled(scene, not new.library and bool(record.get("sun", had.sun) and world.light(new)))
+    is_backdrop = not (new.library or is_place or world.lights_room(new))
+    if is_backdrop and had.ground:
+        ground.set_enabled(scene, True)
+    else:
+        helpers.put_away(scene, "shadow_catcher")
+    if is_backdrop and record.get(walls.WANTED, had.projected) and walls.can_project(scene):
+        walls.project(scene, True)
+    sharing.forget_unused()
 
 
 def restore(scene: Scene) -> None:
@@ -72,6 +71,9 @@ def restore(scene: Scene) -> None:
     world.restore(scene)
     _show_belongings(scene)
     stand_in.restore(scene)
+    sun_lamp.set_enabled(scene, False)
+    helpers.put_away(scene, "shadow_catcher")
+    sharing.forget_unused()
 
 
 def changed_objects(scene: Scene) -> list[Object]:

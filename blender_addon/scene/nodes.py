@@ -1,9 +1,11 @@
 """Builds shader nodes and drivers. Sockets are found by their place, since their names get translated."""
 
+from dataclasses import dataclass
 from functools import partial, reduce
-from typing import Any
+from typing import Any, Literal
 
 import bpy
+from bpy.types import ID, FCurve, bpy_struct
 
 
 def empty_tree(owner: Any) -> Any:
@@ -57,12 +59,47 @@ class Graph:
         return self.math("GREATER_THAN", reduce(partial(self.math, "ADD"), values), 0)
 
 
-def drive(owner: Any, path: str, index: int, expression: str, **variables: tuple[Any, str]) -> None:
-    """Each variable is a data-block and a path. The expression must be simple enough to run without Python."""
+@dataclass(frozen=True)
+class Lookup:
+    """A driver's variable that is read from the scene or the view layer that is being rendered."""
+
+    start: Literal["ACTIVE_SCENE", "ACTIVE_VIEW_LAYER"]
+    path: str
+    fallback: float = 0  # where the path leads nowhere
+
+
+Variable = tuple[ID, str] | Lookup  # the first is a data-block and a path
+
+
+def driver_of(owner: bpy_struct, path: str, index: int = -1) -> FCurve | None:
+    animation = owner.id_data.animation_data
+    return animation.drivers.find(owner.path_from_id(path), index=max(index, 0)) if animation else None
+
+
+def undrive(owner: bpy_struct, path: str) -> None:
+    if driver_of(owner, path) is not None:
+        owner.driver_remove(path)
+        animation = owner.id_data.animation_data
+        if not (animation.drivers or animation.action or animation.nla_tracks):
+            owner.id_data.animation_data_clear()
+
+
+def drive(owner: bpy_struct, path: str, index: int, expression: str, **variables: Variable) -> None:
+    """The expression must be simple enough to run without Python."""
     owner.driver_remove(path, index)
     driver = owner.driver_add(path, index).driver
-    for name, (block, source) in variables.items():
+    for name, source in variables.items():
         variable = driver.variables.new()
-        variable.name, target = name, variable.targets[0]
-        target.id_type, target.id, target.data_path = block.id_type, block, source
+        variable.name = name
+        if isinstance(source, Lookup):
+            variable.type = "CONTEXT_PROP"
+            target = variable.targets[0]
+            target.context_property = source.start
+            target.data_path = source.path
+            target.use_fallback_value = True
+            target.fallback_value = source.fallback
+        else:
+            target = variable.targets[0]
+            target.id_type = source[0].id_type
+            target.id, target.data_path = source
     driver.expression = expression

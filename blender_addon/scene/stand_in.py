@@ -1,37 +1,61 @@
 """Lets the world's light through the room, which would otherwise leave everything inside it black.
 
-The room stays visible to the camera and still receives shadows. Each object remembers how it was.
+The room stays visible to the camera and still receives shadows. Each object remembers how it was, so that a duplicate
+does too. The scene has a copy of that, since Blender does not save a library override's new properties.
 """
 
-from typing import Any
+import json
 
 import bpy
+from bpy.types import Scene
 
 from ..room.snapshot import OWN_VISIBILITY
+from . import overrides, sharing
 
 _RAYS = ("visible_diffuse", "visible_glossy", "visible_transmission", "visible_volume_scatter", "visible_shadow")
 
 
-def let_light_through(scene: Any, session_uids: frozenset[int], *, unseen: bool = False) -> None:
-    """Make these objects, and no others, the scene's stand-in room. `unseen` hides them from the camera too."""
-    rays = (*_RAYS, "visible_camera") if unseen else _RAYS
-    restore(scene)
-    for thing in bpy.data.objects:
-        if thing.session_uid in session_uids:
-            # Another scene may share the object, and have changed it already.
-            thing[OWN_VISIBILITY] = {ray: getattr(thing, ray) for ray in rays} | dict(thing.get(OWN_VISIBILITY, {}))
-            for ray in rays:
-                setattr(thing, ray, False)
-            scene.panfusion.stand_ins.add().object = thing
+def recall() -> None:
+    """Give the overrides what they forgot when the file was saved."""
+    for scene in bpy.data.scenes:
+        for entry in scene.panfusion.stand_ins:
+            thing = entry.object
+            if thing and thing.override_library and OWN_VISIBILITY not in thing:
+                as_linked = {ray: getattr(thing.override_library.reference, ray) for ray in (*_RAYS, "visible_camera")}
+                thing[OWN_VISIBILITY] = json.loads(entry.visibility) if entry.visibility else as_linked
 
 
-def restore(scene: Any) -> None:
+def _put_back(scene: Scene, switches: sharing.Switches) -> None:
+    recall()
     things = {entry.object for entry in scene.panfusion.stand_ins if entry.object}
     things.update(scene.objects)  # a wall that was duplicated since is a stand-in too
     scene.panfusion.stand_ins.clear()
     still_needed = {entry.object for other in bpy.data.scenes for entry in other.panfusion.stand_ins}
-    for thing in things - still_needed:
-        if OWN_VISIBILITY in thing:
+    for thing in things:
+        if OWN_VISIBILITY in thing and not thing.library:
             for ray in {*_RAYS, "visible_camera"} & set(thing[OWN_VISIBILITY]):
-                setattr(thing, ray, bool(thing[OWN_VISIBILITY][ray]))
-            del thing[OWN_VISIBILITY]
+                switches.set(thing, ray, bool(thing[OWN_VISIBILITY][ray]))
+            if thing not in still_needed:
+                del thing[OWN_VISIBILITY]
+
+
+def let_light_through(scene: Scene, session_uids: frozenset[int], *, unseen: bool = False) -> None:
+    """Make these objects, and no others, the scene's stand-in room. `unseen` hides them from the camera too."""
+    rays = (*_RAYS, "visible_camera") if unseen else _RAYS
+    things = overrides.make_editable(scene, [one for one in bpy.data.objects if one.session_uid in session_uids])
+    switches = sharing.Switches(scene)
+    _put_back(scene, switches)
+    for thing in things:
+        # Another scene may share the object, and have changed it already.
+        own = {ray: getattr(thing, ray) for ray in rays} | dict(thing.get(OWN_VISIBILITY, {}))
+        thing[OWN_VISIBILITY] = own
+        for ray in rays:
+            switches.set(thing, ray, False)
+        entry = scene.panfusion.stand_ins.add()
+        entry.object = thing
+        entry.visibility = json.dumps(own)
+    overrides.release()
+
+
+def restore(scene: Scene) -> None:
+    let_light_through(scene, frozenset())

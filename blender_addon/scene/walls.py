@@ -11,7 +11,8 @@ from ..link import Problem
 from ..room.geometry import OWN_SLOT
 from ..room.materials import PROJECTION
 from . import attached, controls, world
-from .nodes import Graph, drive, empty_tree
+from .nodes import Graph, drive, driver_of, empty_tree
+from .sharing import Switches, value_in
 
 WANTED, FLOOR = "projected", "floor"  # in a world's record. The floor is the radiance above which its lamps take over
 CONTACT = 0.8  # times the viewpoint's height: how far an object darkens the surfaces near it
@@ -32,7 +33,7 @@ def can_project(scene: Scene) -> bool:
 
 
 def is_projected(scene: Scene) -> bool:
-    return any(map(_modifiers, _walls(scene)))
+    return any(value_in(scene, modifier, "show_render") for thing in _walls(scene) for modifier in _modifiers(thing))
 
 
 def _floor(source: World | None) -> float | None:
@@ -83,10 +84,46 @@ def _group(source: World) -> NodeTree:
 def _light_from_walls(scene: Scene, enable: bool) -> None:
     if (floor := _floor(scene.world)) is None:
         return
+    others = (other for other in bpy.data.scenes if other != scene and other.world == scene.world)
+    enable = enable or any(map(is_projected, others))
     # The walls cast no shadows, so Cycles must not aim at the world: it would be counted beside them.
     scene.world.cycles.sampling_method = "NONE" if enable else "AUTOMATIC"
     if brightest := controls.sockets(scene.world).get("eevee_high"):
         brightest.default_value = (floor if enable else controls.UNLIMITED,) * 3
+
+
+def _show(modifier: NodesModifier, switches: Switches, enable: bool) -> None:
+    switches.set(modifier, "show_render", enable)
+    switches.set(modifier, "show_viewport", enable)
+
+
+def _take_off(scene: Scene, switches: Switches) -> None:
+    """A modifier that another scene uses stays, for that scene alone."""
+    groups = set()
+    for thing in {*_walls(scene), *scene.objects}:  # a wall that was duplicated since has the modifier too
+        for modifier in () if thing.library else _modifiers(thing):
+            if value_in(scene, modifier, "show_render"):
+                for ray in ("visible_diffuse", "visible_glossy", "visible_transmission"):
+                    switches.set(thing, ray, False)
+            _show(modifier, switches, False)
+            if driver_of(modifier, "show_render") is None:
+                groups.add(modifier.node_group)
+                thing.modifiers.remove(modifier)
+    for group in groups:
+        if not group.users:
+            bpy.data.batch_remove([group, *filter(None, [group[PROJECTION]])])
+
+
+def _put_on(scene: Scene, switches: Switches) -> None:
+    group = _group(scene.world)
+    for thing in _walls(scene):
+        if not thing.library and (modifier := thing.type != "EMPTY" and thing.modifiers.new(group.name, "NODES")):
+            modifier.node_group = group
+            modifier.show_render = modifier.show_viewport = False
+            _show(modifier, switches, True)
+            switches.set(thing, "visible_glossy", True)
+            switches.set(thing, "visible_transmission", True)
+            switches.set(thing, "visible_diffuse", _floor(scene.world) is not None)
 
 
 def project(scene: Scene, enable: bool) -> None:
@@ -94,22 +131,10 @@ def project(scene: Scene, enable: bool) -> None:
         raise Problem("There are no walls to project onto. Generate in a painted room, with Let Light Through on")
     if enable:
         world.with_controls(scene.world)
-    groups = set()
-    for thing in {*_walls(scene), *scene.objects}:  # a wall that was duplicated since has the modifier too
-        for modifier in _modifiers(thing):
-            groups.add(modifier.node_group)
-            thing.modifiers.remove(modifier)
-            thing.visible_diffuse = thing.visible_glossy = thing.visible_transmission = False
-    for group in groups:
-        if not group.users:
-            bpy.data.batch_remove([group, *filter(None, [group[PROJECTION]])])
+    switches = Switches(scene)
+    _take_off(scene, switches)
     _light_from_walls(scene, enable)
     if not world.lights_room(scene.world):
         attached.show(scene, attached.LAMPS, enable)
     if enable:
-        group = _group(scene.world)
-        for thing in _walls(scene):
-            if not thing.library and (modifier := thing.type != "EMPTY" and thing.modifiers.new(group.name, "NODES")):
-                modifier.node_group = group
-                thing.visible_glossy = thing.visible_transmission = True
-                thing.visible_diffuse = _floor(scene.world) is not None
+        _put_on(scene, switches)

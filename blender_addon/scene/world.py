@@ -16,6 +16,7 @@ from .nodes import Graph, empty_tree
 # Linear Rec.709 in Blender's own colour configuration, and in the ACES and AgX ones.
 _LINEAR_709 = ("Linear Rec.709", "Linear Rec.709 (sRGB)", "Utility - Linear - sRGB", "Linear BT.709", "lin_rec709")
 _MIST = ("use_mist", "intensity", "start", "depth", "height", "falloff")
+_HALF_SAFE = 65_504 / 4  # a sun's mean radiance: its peak is higher, and the artist may raise the exposure
 RECORD = "panfusion"
 
 
@@ -39,6 +40,10 @@ def set_picture(preview: Any, picture: np.ndarray) -> None:
         getattr(preview, f"{kind}_pixels").foreach_set(np.ascontiguousarray(pixels).view(np.int32).ravel())
 
 
+def _solid_angle(radius: float) -> float:
+    return 2 * math.pi * (1 - math.cos(radius))
+
+
 def create(exr: bytes, digest: str, header: dict[str, str], settings: dict[str, Any]) -> Any:
     """A new world with the panorama packed into it. `settings` are the panel's, to be used again."""
     name = " ".join(settings.get("prompt", "Panorama").split())[:48]
@@ -59,6 +64,10 @@ def create(exr: bytes, digest: str, header: dict[str, str], settings: dict[str, 
         values = {"sun": found["direction"], "sun_reach": math.cos(math.radians(found["reach"]))}
         for control, value in (values | {"sun_floor": found["floor"]}).items():
             controls.sockets(world)[control].default_value = value
+        if found["strength"] / _solid_angle(math.radians(found["angle"]) / 2) > _HALF_SAFE:
+            radiance = found["strength"] / _solid_angle(controls.DISC)
+            controls.sockets(world)["eevee_sun"].default_value = np.multiply(found["colour"], radiance)
+            add_eevee_output(world)
     return world
 
 
@@ -73,6 +82,8 @@ def lights_room(world: bpy.types.World | None) -> bool:
 
 def add_eevee_output(world: bpy.types.World) -> None:
     """To a world that `create` has just made."""
+    if any(node.type == "OUTPUT_WORLD" and node.target == "EEVEE" for node in world.node_tree.nodes):
+        return
     g = Graph(world.node_tree)
     grade = controls.sockets(world)["gain"].node
     g.node("OutputWorld", g("Background", grade.outputs[1]), target="EEVEE")
@@ -125,7 +136,7 @@ def show(scene: Any, world: Any) -> None:
     if (old := scene.world) is not None and old != world:
         if not old.library:
             old.use_fake_user = True
-        if not world.library:
+        if not world.library and all(other.world != world for other in bpy.data.scenes):
             world.lightgroup = old.lightgroup
             for setting in _MIST:
                 setattr(world.mist_settings, setting, getattr(old.mist_settings, setting))

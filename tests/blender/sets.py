@@ -10,6 +10,7 @@ MODULE = "bl_ext.tests.panfusion"
 BOX = [(-2, -3), (3, -3), (3, 2), (-2, 2)]
 ELL = [(-1.5, -1.8), (5, -1.8), (5, 1.2), (1.5, 1.2), (1.5, 3.5), (-1.5, 3.5)]
 HEIGHT = 2.8
+EEVEE = "BLENDER_EEVEE" if bpy.app.version >= (5, 0) else "BLENDER_EEVEE_NEXT"
 
 
 def link(name, data):
@@ -89,9 +90,10 @@ def pixels(image):
     return values[::-1, :, :3]
 
 
-def render(width=32, height=32, samples=16):
+def render(width=32, height=32, samples=16, engine="CYCLES"):
     scene = bpy.context.scene
-    scene.render.engine, scene.cycles.samples, scene.cycles.use_denoising = "CYCLES", samples, False
+    scene.render.engine, scene.cycles.samples, scene.cycles.use_denoising = engine, samples, False
+    scene.eevee.taa_render_samples = samples
     scene.render.resolution_x, scene.render.resolution_y = width, height
     scene.render.image_settings.file_format = "OPEN_EXR"
     with tempfile.TemporaryDirectory() as folder:

@@ -89,15 +89,18 @@ def test_a_backend_that_cannot_start_gives_its_last_words(addon, monkeypatch, tm
         drive(addon("link.generation").Backend(program=sys.executable).connect())
 
 
-def test_a_job_shows_previews_and_opening_another_file_cancels_it(addon, scene, server):
+def test_a_job_shows_previews_and_opening_another_file_cancels_it(addon, scene, server, monkeypatch):
     generation, activity = addon("link.generation"), addon("activity").activity
     client, seen = drive(generation.Backend(server.url).connect()), []
+    followed, follow = [], generation._follow
+    monkeypatch.setattr(generation, "_follow", lambda to, job: followed.append(job["id"]) or follow(to, job))
+    activity.needs_scene = True
     activity.steps = generation.generate(client, {"prompt": "a beach", "steps": 500})
     drive(activity.steps, lambda progress: progress and progress.picture is not None and not seen.append(progress))
     assert (seen[0].message, seen[0].picture.shape) == ("Generating", (128, 256, 3))
     bpy.ops.wm.read_homefile(use_empty=True)
     assert activity.steps is None
-    assert server.ended(server.submit(prompt="a beach", steps=1, size=64), timeout=15)["state"] == "done"
+    assert server.ended(followed[0])["state"] == "cancelled"
 
 
 def test_the_model_is_unloaded_before_a_render(scene, server):

@@ -256,10 +256,10 @@ def test_a_collection_instance_gives_its_shell_without_its_furniture_or_what_is_
         assert room.objects == uids(walls)
 
 
-def test_a_linked_instance_with_furniture_is_never_made_a_stand_in(read, tmp_path):
+def test_of_a_linked_instance_only_the_walls_are_the_stand_in(read, tmp_path):
     sets.instance([*sets.slabs(), *sets.props()], tmp_path / "flat.blend")
     assert_is(room := read())
-    assert room.objects == frozenset()
+    assert room.objects == uids(one for one in bpy.data.objects if one.name.startswith("Slab"))
 
 
 def test_a_cursor_in_the_floor_slab_stands_on_the_floor(read):

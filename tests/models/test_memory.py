@@ -2,7 +2,9 @@
 
 import weakref
 from itertools import chain
+from operator import attrgetter
 
+import accelerate.hooks
 import numpy as np
 import pytest
 import standin
@@ -50,7 +52,21 @@ class Ledger(torch.overrides.TorchFunctionMode):
     """Counts the bytes of live meta tensors, with attention taken as the fused kernel that a GPU runs."""
 
     def __init__(self, resident):
-        self.live, self.size, self.peak = set(), resident, 0
+        self.live, self.size, self.peak, self.is_open = set(), resident, 0, True
+
+    def watch_offloading(self, monkeypatch):
+        """accelerate leaves a meta tensor in the place of a weight that it takes off the card. Those do not count."""
+        move = accelerate.hooks.set_module_tensor_to_device
+
+        def watched(module, name, device, value=None, **options):
+            if value is not None or device != "meta":
+                return move(module, name, device, value, **options)
+            self.is_open = False
+            move(module, name, device, torch.empty_like(attrgetter(name)(module), device="meta"))
+            self.is_open = True
+            return None
+
+        monkeypatch.setattr(accelerate.hooks, "set_module_tensor_to_device", watched)
 
     def release(self, key, size):
         self.live.remove(key)
@@ -63,7 +79,8 @@ class Ledger(torch.overrides.TorchFunctionMode):
             result = function(*args, **(kwargs or {}))
         inputs = {id(one.untyped_storage()) for one in args if torch.is_tensor(one)}
         if (
-            torch.is_tensor(result)
+            self.is_open
+            and torch.is_tensor(result)
             and result.is_meta
             and id(storage := result.untyped_storage()) not in inputs | self.live
         ):
@@ -95,9 +112,9 @@ def test_both_branches_at_sd2_size_fit_an_8_gb_card(dtype, offload, monkeypatch)
     monkeypatch.setattr(rig, "attention_bias", lambda c, n, h, w: [torch.empty(len(c) * n * n * h * w)] * 2)
     embeds = torch.empty(1, 77, 1024)
     with Ledger(0) as ledger:
+        ledger.watch_offloading(monkeypatch)
         options = {"layout": box_distances(64), "num_inference_steps": 4, "output_type": "pt"}
         pipe(prompt_embeds=embeds, negative_prompt_embeds=embeds, **options)
-    print(ledger.peak, needs(pipe))
     assert ledger.peak < 0.9 * CARD
     assert ledger.peak == pytest.approx(needs(pipe)[offload], rel=0.15)
 

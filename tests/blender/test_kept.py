@@ -1,0 +1,235 @@
+"""A scene renders the same after saving, work in one scene leaves the others alone, and the artist's edits last."""
+
+import json
+from dataclasses import asdict
+
+import bpy
+import numpy as np
+import pytest
+import sets
+
+from panfusion import sphere
+from panfusion.formats.export import encode_exr
+from panfusion.hdr.lights import main_light
+
+pytestmark = pytest.mark.usefixtures("server", "scene")
+ops = bpy.ops.panfusion
+
+
+@pytest.fixture(autouse=True)
+def model_stays_loaded(addon, monkeypatch):
+    monkeypatch.setattr(addon("link.local"), "unload", lambda: None)
+
+
+def generate(prompt="a sunny meadow", **options):
+    ops.generate(prompt=prompt, **{"seed": 1, "size": 256, "quality": "DRAFT"} | options)
+
+
+def seen(samples=64):
+    return sets.render(16, 16, samples).mean((0, 1))
+
+
+def like(colour, rel=0.002):
+    return pytest.approx(colour, rel=rel, abs=1e-4)
+
+
+def reopen(tmp_path):
+    bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "scene.blend"))
+    bpy.ops.wm.open_mainfile(filepath=str(tmp_path / "scene.blend"))
+
+
+def go_to(scene):
+    bpy.context.window.scene = scene
+    return scene
+
+
+def ball_outdoors():
+    sets.ball((0, 0, 1), 1)
+    sets.camera((0, 0, 4.2), (0, 0, 0))
+
+
+@pytest.mark.parametrize("way", ["instance", "furnished instance", "collection", "objects", "override"])
+def test_a_linked_room_is_lit_after_reopening_and_restore_puts_it_back(scene, tmp_path, way):
+    walls = sets.slabs()
+    walls[0].visible_volume_scatter = False
+    holder = sets.instance(walls + (sets.props()[:1] if way == "furnished instance" else []), tmp_path / "flat.blend")
+    flat = holder.instance_collection
+    if way == "override":
+        flat.override_hierarchy_create(scene, bpy.context.view_layer)
+    elif way == "collection":
+        scene.collection.children.link(flat)
+    elif way == "objects":
+        for wall in flat.objects:
+            scene.collection.objects.link(wall)
+    if "instance" not in way:
+        bpy.data.objects.remove(holder)
+    sets.ball((1.5, 0, 1.5), 0.3)
+    sets.camera((0, 0, 1.5))
+
+    def state():
+        things = (one for one in bpy.data.objects if "panfusion_helper" not in one)
+        return sorted((one.name_full, one.visible_shadow, one.visible_volume_scatter) for one in things)
+
+    before = state()
+    generate("a hall", room_use="PAINT")
+    for projected in (True, False):
+        ops.project(enable=projected)
+        lit = seen(16)
+        reopen(tmp_path)
+        assert (seen(16), lit.mean() > 0.05) == (like(lit), True)
+    ops.restore()
+    reopen(tmp_path)
+    assert state() == before
+    ops.apply(world="a hall")
+    assert seen(16) == like(lit, 0.02)
+
+
+def test_an_override_that_the_artist_has_worked_on_stays(scene, tmp_path):
+    sets.instance([sets.shell()], tmp_path / "flat.blend")
+    generate("a hall")
+    bpy.data.objects["Room", None].location.z = 0.1
+    ops.restore()
+    reopen(tmp_path)
+    room = bpy.data.objects["Holder"].instance_collection.objects[0]
+    assert (room.location.z, room.visible_shadow) == (pytest.approx(0.1), True)
+
+
+@pytest.mark.parametrize("copy", ["LINK_COPY", "FULL_COPY"])
+def test_work_in_a_copy_of_the_scene_leaves_its_sun_and_its_ground_alone(scene, copy):
+    ball_outdoors()
+    scene.camera.location.z = 9
+    generate()
+    ops.sun_lamp()
+    ops.ground()
+    first = seen()
+    bpy.ops.scene.new(type=copy)
+    second = bpy.context.scene
+    assert seen() == like(first)
+    for work in (
+        lambda: ops.ground(enable=False),
+        lambda: generate("a beach at sunset"),
+        lambda: ops.apply(world=scene.world.name),
+        lambda: ops.sun_lamp(enable=False),
+        ops.restore,
+    ):
+        go_to(second)
+        work()
+        assert sum(one.type == "LIGHT" for one in second.objects) <= 1
+        go_to(scene)
+        assert seen() == like(first)
+
+
+def test_scenes_that_share_their_walls_each_keep_their_own_room(scene, tmp_path):
+    room = sets.shell()
+    sets.ball((1.5, 0, 1.5), 0.3)
+    sets.camera((0, 0, 1.5))
+    scene.world = bpy.data.worlds.new("Mine")
+    renders = {"Scene": seen(16)}
+    for name, prompt in (("Red", "a hall with red walls"), ("Blue", "a hall with blue walls"), ("Plain", None)):
+        bpy.ops.scene.new(type="LINK_COPY")
+        bpy.context.scene.name = name
+        generate(prompt) if prompt else ops.project(enable=False)
+        renders[name] = seen(16)
+    assert renders["Red"][0] > renders["Red"][2] and renders["Blue"][2] > renders["Blue"][0]
+    reopen(tmp_path)
+    for name in ("Scene", "Red", "Blue", "Plain"):
+        go_to(bpy.data.scenes[name])
+        assert seen(16) == like(renders[name], 0.002 if name != "Plain" else 0.1), name
+    for name in ("Blue", "Plain", "Red"):
+        go_to(bpy.data.scenes[name])
+        ops.restore()
+    room = bpy.data.objects["Room"]
+    assert (room.animation_data, list(room.modifiers), room.visible_shadow, list(room.keys())) == (None, [], True, [])
+
+
+def test_the_sun_is_there_once_wherever_the_world_or_the_lamp_goes(scene, tmp_path):
+    ball_outdoors()
+    generate()
+    want = like(seen(256), 0.03)
+    ops.sun_lamp()
+    source, lamp = scene.world, scene.panfusion.sun_lamp
+    scene.collection.children.link(lights := bpy.data.collections.new("Lights"))
+    scene.collection.objects.unlink(lamp)
+    lights.objects.link(lamp)
+    lamp.name = 'My "sun"'
+    assert seen(256) == want
+    assert lamp.evaluated_get(bpy.context.evaluated_depsgraph_get()).data.energy > 1
+    for owner, switch in ((lights, "hide_render"), (bpy.context.view_layer.layer_collection.children[0], "exclude")):
+        setattr(owner, switch, True)
+        assert seen(256) == want
+        assert switch == "hide_render" or lamp.data.energy == 0  # the viewport follows too
+        setattr(owner, switch, False)
+
+    go_to(bpy.data.scenes.new("Second"))
+    ball_outdoors()
+    ops.apply(world=source.name)
+    assert seen(256) == want
+    bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "library.blend"))
+    for link in (False, True):
+        bpy.ops.wm.read_homefile(use_empty=True)
+        ball_outdoors()
+        with bpy.data.libraries.load(str(tmp_path / "library.blend"), link=link) as (_, wanted):
+            wanted.worlds = ["a sunny meadow"]
+        bpy.context.scene.world = wanted.worlds[0]
+        assert seen(256) == want
+
+
+def test_the_artists_edits_to_the_lamp_and_the_catcher_last(scene, tmp_path):
+    ball_outdoors()
+    generate()
+    ops.sun_lamp()
+    ops.ground()
+    lamp, catcher = scene.panfusion.sun_lamp, scene.panfusion.shadow_catcher
+    lamp.name, lamp.data.angle = "Key", 0.25
+    lamp.keyframe_insert("hide_render", frame=7)
+    lamp.light_linking.receiver_collection = bpy.data.collections.new("Hero")
+    catcher.data.vertices[0].co.z = 0.5
+    generate("a beach at sunset")
+    assert (scene.objects["Key"], scene.panfusion.shadow_catcher) == (lamp, catcher)
+
+    generate("an overcast meadow")
+    ops.restore()
+    assert sorted(one.name for one in scene.objects) == ["Camera", "Sphere"]
+    reopen(tmp_path)
+    ops.apply(world="a beach at sunset")
+    ops.sun_lamp()
+    ops.ground()
+    scene = bpy.context.scene
+    lamp = scene.objects["Key"]
+    assert (lamp.data.angle, lamp.light_linking.receiver_collection.name) == (0.25, "Hero")
+    assert lamp.animation_data.action.frame_range[0] == 7
+    assert scene.objects["PanFusion Ground"].data.vertices[0].co.z == 0.5
+    shining = lamp.evaluated_get(bpy.context.evaluated_depsgraph_get()).matrix_world.col[2][:3]
+    np.testing.assert_allclose(shining, json.loads(scene.world["panfusion"]["light"])["direction"], atol=1e-3)
+
+
+def test_the_command_renders_a_still_from_a_scene_whose_output_is_a_video(addon, scene, tmp_path):
+    sets.camera((0, 0, 1))
+    scene.render.engine, scene.cycles.samples, scene.render.resolution_percentage = "CYCLES", 1, 1
+    output = scene.render.image_settings
+    if bpy.app.version >= (5, 0):
+        output.media_type = "VIDEO"
+    output.file_format = "FFMPEG"
+    assert addon("command").main(["render", str(tmp_path / "a.png")]) == 0
+    assert ([path.name for path in tmp_path.iterdir()], output.file_format) == (["a.png"], "FFMPEG")
+    if bpy.app.version >= (5, 0):
+        output.media_type = "IMAGE"
+    output.file_format, output.color_mode, output.color_depth = "PNG", "RGBA", "16"
+    assert addon("command").main(["render", str(tmp_path / "a.jpg")]) == 0
+    assert (output.file_format, output.color_mode, output.color_depth) == ("PNG", "RGBA", "16")
+
+
+def test_saving_over_a_private_file_keeps_it_private(tmp_path):
+    generate()
+    (path := tmp_path / "sky.exr").touch(0o600)
+    ops.save_exr(filepath=str(path))
+    assert (path.stat().st_mode & 0o777, path.stat().st_size > 1000) == (0o600, True)
+
+
+def test_eevee_keeps_a_sun_that_is_too_bright_for_a_half_float(addon, scene):
+    radiance = np.full((512, 1024, 3), 0.2, np.float32)
+    radiance[128, 170] = 20 / sphere.solid_angles(512)[128]
+    header = {"light": json.dumps(asdict(main_light(radiance)))}
+    scene.world = addon("scene.world").create(encode_exr(radiance, {}), "0", header, {})
+    ball_outdoors()
+    assert sets.render(16, 16, 4, sets.EEVEE).mean((0, 1)) == like(seen(), 0.05)
