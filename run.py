@@ -3,27 +3,43 @@
 python run.py demo [PROMPT]     light the example room, and leave out/room.blend and out/room.png
 python run.py test [ARGUMENTS]  run pytest
 python run.py lint              run ruff and mypy
+python run.py wheel             install the wheel with the newest dependencies, as a user would, and test that
 """
 
 import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
+
+from build_addon import build_wheel
 
 ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 TASKS = {
     "demo": [["examples/light_a_room.py"]],
-    "test": [["-m", "pytest"]],
+    "test": [["-m", "pytest", "--numprocesses=2", "--dist=loadfile"]],
     "lint": [["-m", "ruff", "check"], ["-m", "ruff", "format", "--check"], ["-m", "mypy"]],
 }
+# They need no bpy, which would hold NumPy and OpenImageIO back.
+WHEEL_TESTS = [
+    "tests/test_layouts.py",
+    "tests/finish",
+    "tests/service/test_command.py",
+    "tests/service/test_batch.py",
+    "tests/service/test_service.py::test_a_failed_job_gives_its_reason_and_the_next_one_runs",
+    "tests/service/test_service.py::test_a_stalled_request_is_dropped_and_a_slow_answer_is_not",
+    "tests/explore/test_explore.py::test_the_command_writes_steps_and_gaussians_that_show_the_room",
+    "--ignore=tests/finish/test_range.py",
+    "--deselect=tests/service/test_batch.py::test_on_a_ray",
+]
 # bpy links against these even with no window, and a headless Debian or Ubuntu lacks them.
 LIBRARIES = "libgl1 libsm6 libx11-6 libxfixes3 libxi6 libxkbcommon0 libxrender1 libxxf86vm1".split()
 
 
-def call(*command: object) -> None:
-    if status := subprocess.call([str(word) for word in command], cwd=ROOT):
+def call(*command: object, folder: Path = ROOT) -> None:
+    if status := subprocess.call([str(word) for word in command], cwd=folder):
         sys.exit(status)
 
 
@@ -57,7 +73,23 @@ def set_up() -> Path:
     return python
 
 
+def test_wheel() -> None:
+    """The tests are copied away from the sources, so that they can find only what the wheel holds."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        call(sys.executable, "-m", "venv", folder / "venv")
+        python = python_in(folder / "venv")
+        call(python, "-m", "pip", "install", "--quiet", f"{build_wheel(folder)}[upscale]", "httpx", "plyfile", "pytest")
+        for part in ("tests", "benchmarks"):
+            shutil.copytree(ROOT / part, folder / part)
+        shutil.copy(ROOT / "pyproject.toml", folder)
+        call(python, "-m", "pytest", *WHEEL_TESTS, folder=folder)
+
+
 if __name__ == "__main__":
+    if sys.argv[1:] == ["wheel"]:
+        test_wheel()
+        sys.exit()
     if sys.argv[1:2] not in ([task] for task in TASKS):
         sys.exit(__doc__)
     interpreter = set_up()

@@ -5,6 +5,10 @@ import sys
 import pytest
 from support import Server
 
+if "PYTEST_XDIST_WORKER" in os.environ:  # each process gets its share of the cores
+    share = max(1, (os.cpu_count() or 1) // int(os.environ["PYTEST_XDIST_WORKER_COUNT"]))
+    os.environ.setdefault("OMP_NUM_THREADS", str(share))
+
 
 @pytest.fixture(scope="session", autouse=True)
 def home(tmp_path_factory):

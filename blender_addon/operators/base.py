@@ -12,6 +12,7 @@ from ..link import Problem
 from ..link.steps import Steps
 
 ONCE = {"SKIP_SAVE"}  # an argument that is left out comes from the panel, not from the last call
+BLEND_RELATIVE = {"PATH_SUPPORTS_BLEND_RELATIVE"} if bpy.app.version >= (4, 5) else set()  # or "//" gives a warning
 
 
 class Quick:
@@ -42,7 +43,7 @@ class SavesExr(Quick):
 
     bl_options: set[str] = set()
 
-    filepath: StringProperty(subtype="FILE_PATH")
+    filepath: StringProperty(subtype="FILE_PATH", options=BLEND_RELATIVE)
     check_existing: BoolProperty(default=True, options={"HIDDEN"})
     filter_glob: StringProperty(default="*.exr", options={"HIDDEN"})
 

@@ -184,7 +184,7 @@ def landscape(rng: Rng, textures: list[np.ndarray]) -> np.ndarray:
     walls = _between(rng, 0.025, 0.2) if kind < 0.75 else _between(rng, 0.15, 0.6)
     green = np.array([0.9, 1.1, 0.4], np.float32)
     colours = (_colour(rng, 0.1, rng.uniform(0, 0.6)) * green ** (rng.random() < 0.45) for _ in range(2))
-    albedo = np.where(ground, floor * next(colours) ** (floor < 0.8), walls * next(colours))
+    albedo = np.where(ground, floor * next(colours) ** int(floor < 0.8), walls * next(colours))
     return lights + covered * (albedo * np.exp(textures[0] * rng.uniform(0.5, 1.3))).clip(0, 0.9) * arriving
 
 

@@ -27,3 +27,10 @@ def scene(addon):
     bpy.ops.wm.read_homefile(use_empty=True)
     bpy.context.scene.cursor.location = (0, 0, 1.5)
     return bpy.context.scene
+
+
+@pytest.fixture(autouse=True)
+def model_stays_loaded(addon, monkeypatch, request):
+    """Loading it again after every render would only take time."""
+    if "unloaded" not in request.node.name:
+        monkeypatch.setattr(addon("link.local"), "unload", lambda: None)

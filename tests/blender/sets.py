@@ -1,6 +1,7 @@
 """Rooms as artists build them, and Cycles renders to measure."""
 
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import bpy
@@ -90,6 +91,17 @@ def pixels(image):
     return values[::-1, :, :3]
 
 
+@contextmanager
+def small_importance_map(world):
+    """Cycles' automatic one takes over a second to build, which is most of a small render."""
+    is_automatic = world is not None and world.cycles.sampling_method == "AUTOMATIC"
+    if is_automatic:
+        world.cycles.sampling_method, world.cycles.sample_map_resolution = "MANUAL", 1024
+    yield
+    if is_automatic:
+        world.cycles.sampling_method = "AUTOMATIC"
+
+
 def render(width=32, height=32, samples=16, engine="CYCLES"):
     scene = bpy.context.scene
     scene.render.engine, scene.cycles.samples, scene.cycles.use_denoising = engine, samples, False
@@ -98,7 +110,8 @@ def render(width=32, height=32, samples=16, engine="CYCLES"):
     scene.render.image_settings.file_format = "OPEN_EXR"
     with tempfile.TemporaryDirectory() as folder:
         scene.render.filepath = str(Path(folder) / "render.exr")
-        bpy.ops.render.render(write_still=True)
+        with small_importance_map(scene.world):
+            bpy.ops.render.render(write_still=True)
         image = bpy.data.images.load(scene.render.filepath)
         result = pixels(image)
         bpy.data.images.remove(image)

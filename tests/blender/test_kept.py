@@ -1,6 +1,8 @@
 """A scene renders the same after saving, work in one scene leaves the others alone, and the artist's edits last."""
 
 import json
+import sys
+from ctypes.util import find_library
 from dataclasses import asdict
 
 import bpy
@@ -14,11 +16,6 @@ from panfusion.hdr.lights import main_light
 
 pytestmark = pytest.mark.usefixtures("server", "scene")
 ops = bpy.ops.panfusion
-
-
-@pytest.fixture(autouse=True)
-def model_stays_loaded(addon, monkeypatch):
-    monkeypatch.setattr(addon("link.local"), "unload", lambda: None)
 
 
 def generate(prompt="a sunny meadow", **options):
@@ -226,6 +223,7 @@ def test_saving_over_a_private_file_keeps_it_private(tmp_path):
     assert (path.stat().st_mode & 0o777, path.stat().st_size > 1000) == (0o600, True)
 
 
+@pytest.mark.skipif(sys.platform == "linux" and not find_library("EGL_mesa"), reason="needs Mesa's EGL")
 def test_eevee_keeps_a_sun_that_is_too_bright_for_a_half_float(addon, scene):
     radiance = np.full((512, 1024, 3), 0.2, np.float32)
     radiance[128, 170] = 20 / sphere.solid_angles(512)[128]

@@ -153,8 +153,7 @@ def test_a_mask_is_what_is_white_and_not_transparent():
 
 @pytest.mark.parametrize("kind", ["exr", "hdr"])
 def test_a_peak_of_200000_survives_in_blender(kind, tmp_path):
-    import bpy
-
+    bpy = pytest.importorskip("bpy")
     (radiance := from_srgb8(CLEAN))[3, 7] = 200_000
     (tmp_path / f"sun.{kind}").write_bytes(ENCODERS[kind](radiance, {"prompt": PROMPT}))
     read = np.array(bpy.data.images.load(str(tmp_path / f"sun.{kind}")).pixels).reshape(64, 128, 4)[::-1, :, :3]

@@ -172,6 +172,7 @@ def test_a_panorama_grows_around_a_photograph_that_stays_in_its_place(run, hdris
     assert np.abs(np.diff(behind, axis=1)).mean() > 0.002  # painted, and not just the first guess
 
 
+@pytest.mark.usefixtures("hdris")
 def test_a_true_hdri_passes_through_unchanged(runner):
     for path in blender_hdris():
         result = runner.run(Request(task="enhance", image=path.read_bytes()))
