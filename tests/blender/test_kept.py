@@ -230,4 +230,5 @@ def test_eevee_keeps_a_sun_that_is_too_bright_for_a_half_float(addon, scene):
     header = {"light": json.dumps(asdict(main_light(radiance)))}
     scene.world = addon("scene.world").create(encode_exr(radiance, {}), "0", header, {})
     ball_outdoors()
+    scene.world.cycles.sampling_method, scene.world.cycles.sample_map_resolution = "MANUAL", 4096  # for so small a sun
     assert sets.render(16, 16, 4, sets.EEVEE).mean((0, 1)) == like(seen(), 0.05)
