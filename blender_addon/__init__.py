@@ -28,8 +28,9 @@ def _before_load(*_: Any) -> None:
 
 @bpy.app.handlers.persistent
 def _after_change(scene: bpy.types.Scene, depsgraph: bpy.types.Depsgraph) -> None:
-    sun_lamp.update()
-    sun_lamp.refresh_viewport(scene, depsgraph)
+    if depsgraph.mode == "VIEWPORT":
+        sun_lamp.update()
+        sun_lamp.refresh_viewport(scene, depsgraph)
 
 
 _HANDLERS = (

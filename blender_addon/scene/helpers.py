@@ -19,7 +19,7 @@ Role = Literal["sun_lamp", "shadow_catcher"]  # the scene's setting that points 
 
 _AS_MADE = "panfusion_as_made"  # the object's fingerprint when the add-on last changed it
 _HOMES = "panfusion_collections"  # the names of those that it was taken out of
-_NOT_EDITS = {"tag", "is_runtime_data", "matrix_world", "matrix_local", "matrix_basis", "dimensions"}
+_NOT_EDITS = {"tag", "use_nodes", "is_runtime_data", "matrix_world", "matrix_local", "matrix_basis", "dimensions"}
 
 
 def find(scene: Scene, role: Role) -> Object | None:
@@ -47,6 +47,8 @@ def _fingerprint(thing: Object) -> str:
     facts += _settings(thing.light_linking, set())
     facts += [len(thing.modifiers), len(thing.constraints), len(thing.children)]
     facts += [one.name for one in thing.users_collection if not one.is_embedded_data]
+    if tree := getattr(thing.data, "node_tree", None):
+        facts.append(len(tree.nodes))
     if isinstance(thing.data, Mesh):
         facts += [vertex.co[:] for vertex in thing.data.vertices[:64]]
         facts += [len(thing.data.vertices), len(thing.data.polygons), [slot.name for slot in thing.material_slots]]

@@ -19,7 +19,6 @@ class _Switches:
 
 def _clear(scene: Scene) -> _Switches:
     """Take back what was done to the scene's world and walls, and say which switches the artist had on."""
-    sun_lamp.update()
     had = _Switches(
         sun=bool(helpers.find(scene, "sun_lamp")) and not world.lights_room(scene.world),
         ground=bool(helpers.find(scene, "shadow_catcher")),

@@ -43,15 +43,19 @@ def _pass_linked_glass(source: World, lamp: Object) -> None:
             member.light_linking.link_state = "EXCLUDE"
 
 
+def _pair(lamp: Object, source: World) -> None:
+    if PAIR not in source:
+        source[PAIR] = 1 + secrets.randbelow(2**23)  # a driver reads it as a single float
+    lamp[PAIR] = source[PAIR]
+
+
 def _follow(lamp: Object, source: World, *, is_new: bool = False) -> None:
     light = world.light(source)
     assert light is not None
     was_as_made = helpers.is_as_made(lamp)
     set_driver = drive if is_new else helpers.redrive
-    if PAIR not in source:
-        source[PAIR] = 1 + secrets.randbelow(2**23)  # a driver reads it as a single float
-    lamp[PAIR] = source[PAIR]
-    if is_new or lamp.data.angle == lamp.get(_ANGLE, lamp.data.angle):
+    _pair(lamp, source)
+    if is_new or math.isclose(lamp.data.angle, lamp.get(_ANGLE, -1), abs_tol=1e-6):
         lamp.data.angle = math.radians(light["angle"])
         lamp[_ANGLE] = lamp.data.angle
     x, y, z = light["direction"]
@@ -99,20 +103,29 @@ def _watch(source: World, lamps: list[Object]) -> None:
         block.update_tag()
 
 
+def _adopt_older_lamp(source: World) -> None:
+    """Version 0.3 had the world's driver point at its lamp, wherever that was. The lamp itself is left as it is."""
+    taken = controls.sockets(source).get("sun_out")
+    curve = taken and driver_of(taken, "default_value")
+    lamp = curve.driver.variables[0].targets[0].id if curve and curve.driver.variables else None
+    if isinstance(lamp, Object) and HELPER in lamp and (light := world.light(source)):
+        _pair(lamp, source)
+        lamp[_ANGLE] = math.radians(light["angle"])
+
+
 def update() -> None:
     """Have every world watch the lamps that follow it. It changes nothing unless one came, went or was renamed."""
-    lamps = set()
-    for scene in bpy.data.scenes:
-        lamp = scene.panfusion.sun_lamp
-        if lamp is None or scene.collection.all_objects.get(lamp.name) != lamp:
-            continue
-        source = scene.world
-        if PAIR not in lamp and _can_follow(source) and not lamp.library:  # version 0.3 made it
-            _follow(lamp, source)
-        lamps.add(lamp)
+    pointed_at = [(scene, scene.panfusion.sun_lamp) for scene in bpy.data.scenes if scene.panfusion.sun_lamp]
+    lamps = {lamp for scene, lamp in pointed_at if scene.collection.all_objects.get(lamp.name) == lamp}
     for source in bpy.data.worlds:
-        if world.is_generated(source) and not source.library:
-            _watch(source, [lamp for lamp in lamps if lamp.get(PAIR) == source.get(PAIR, 0)])
+        if not world.is_generated(source) or source.library or not source.node_tree:
+            continue
+        is_driven = source.node_tree.animation_data is not None
+        if is_driven and PAIR not in source:
+            _adopt_older_lamp(source)
+        following = [lamp for lamp in lamps if lamp.get(PAIR) == source.get(PAIR, 0)]
+        if PAIR in source and (following or is_driven):
+            _watch(source, following)
 
 
 def refresh_viewport(scene: Scene, depsgraph: Depsgraph) -> None:
@@ -125,11 +138,8 @@ def refresh_viewport(scene: Scene, depsgraph: Depsgraph) -> None:
             scene.world.node_tree.update_tag()
 
 
-def _can_follow(source: World) -> bool:
-    return world.is_generated(source) and not source.library and bool(controls.sockets(source) and world.light(source))
-
-
 def set_enabled(scene: Scene, enable: bool) -> None:
+    update()
     if enable:
         world.with_controls(scene.world)
         if world.light(scene.world) is None:

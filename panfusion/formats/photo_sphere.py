@@ -7,12 +7,14 @@ import numpy as np
 from PIL import Image
 
 from .. import sphere
+from ..color import LUMA
 from ..errors import PanFusionError
-from ..resize import Kernel, resample, spread
+from ..resize import Kernel, blur, resample, spread
 from .tags import Tags
 
 OFF_RATIO = 0.02  # how far a picture's shape may be from what it should be
 _LEVEL = 0.05  # degrees: a smaller tilt is not worth blurring the picture for
+_BRIGHTEST_FILL = 0.7
 _FILL_WIDTH = 512  # pixels
 
 
@@ -55,6 +57,22 @@ class Tilt:
         return levelled
 
 
+def _surroundings(panorama: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """A small panorama that goes on from the known part: each height's usual colour, so that the horizon stays."""
+    weights = resample(known, _FILL_WIDTH, Kernel.BOX)
+    colours = resample(panorama, _FILL_WIDTH, Kernel.BOX) / np.maximum(weights, 1e-6)
+    is_known = weights[..., 0] > 0
+    seen = np.flatnonzero(is_known.any(1))
+    medians = np.array([np.median(colours[row, is_known[row]], axis=0) for row in seen])
+    by_height = np.stack([np.interp(np.arange(len(colours)), seen, channel) for channel in medians.T], -1)
+    usual = blur(np.repeat(by_height[:, None], _FILL_WIDTH, 1).astype(np.float32), 48)
+    # A sun or a bright cloud at the edge must not be carried on, or it would become a light of its own.
+    brightest = np.maximum(usual @ LUMA, _BRIGHTEST_FILL)
+    departure = colours * (brightest / np.maximum(colours @ LUMA, brightest))[..., None] - usual
+    nearness = (4 * blur(weights, 24)).clip(0, 1)
+    return (usual + nearness * spread(departure, weights)).clip(0)
+
+
 @dataclass(frozen=True)
 class Crop:
     """The part of the sphere that a picture covers, as shares of the whole panorama's width and height."""
@@ -91,7 +109,7 @@ class Crop:
         return None if min(crop.width, crop.height) > 0.999 else crop
 
     def place(self, linear: np.ndarray, max_width: int) -> np.ndarray:
-        """The whole panorama. What the picture lacks gets the colours beside it."""
+        """The whole panorama. What the picture lacks is filled smoothly."""
         height = min(round(linear.shape[1] / self.width / 2), max_width // 2)
         size = (min(round(self.width * 2 * height), 2 * height), min(round(self.height * height), height))
         if size != linear.shape[1::-1]:
@@ -105,11 +123,7 @@ class Crop:
         known = np.zeros((height, 2 * height, 1), np.float32)
         panorama[rows, columns] = linear
         known[rows, columns] = 1
-        weights = resample(known, _FILL_WIDTH, Kernel.BOX)
-        colours = resample(panorama, _FILL_WIDTH, Kernel.BOX) / np.maximum(weights, 1e-6)
-        # A sun near the edge must not be smeared over what is missing.
-        colours = np.minimum(colours, np.percentile(colours[weights[..., 0] > 0], 98, axis=0))
-        fill = spread(colours.astype(np.float32), weights)
+        fill = _surroundings(panorama, known)
         for band in sphere.bands(height):
             panorama[band] += (1 - known[band]) * resample(fill, 2 * height, rows=band)
         return panorama

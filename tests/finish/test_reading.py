@@ -171,6 +171,14 @@ def test_a_part_of_a_sphere_is_placed_and_the_rest_filled(left, top, width, heig
     assert np.abs(np.diff(linear, axis=0)).max() < 0.12
 
 
+def test_the_filling_keeps_the_horizon_and_adds_no_light():
+    part = np.full((64, 128, 3), (90, 120, 180), np.uint8)
+    part[32:], part[:8, :30] = (60, 90, 40), 255
+    linear = decode_picture(tagged(part, **cropped(64, 32, 128, 64)), panorama=True).linear
+    np.testing.assert_allclose(linear[[50, 80], 0], from_srgb8(part[[20, 50], 60]), atol=0.02)
+    assert linear[:24].max() < 0.7
+
+
 def test_tags_that_no_longer_fit_are_ignored_and_impossible_ones_refused():
     whole = compass(sphere.directions(128))
     stale = decode_picture(tagged(whole, **cropped(0, 25, 256, 103)), panorama=True)
