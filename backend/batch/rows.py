@@ -3,6 +3,7 @@
 import difflib
 import hashlib
 import json
+import os
 import re
 import unicodedata
 from collections import Counter
@@ -68,6 +69,10 @@ def _file_name(name: str, suffix: str) -> str:
     name = name[: -len(Path(name).suffix)] if Path(name).suffix.lower() in FORMATS else name
     if re.search(r'[<>:"/\\|?*\x00-\x1f]|^\.|\.$', name) or _RESERVED.fullmatch(name) or len(name.encode()) > 200:
         raise PanFusionError(f"name: {name!r} cannot be a file's name on every system")
+    try:
+        os.fsencode(name)
+    except UnicodeEncodeError as error:
+        raise PanFusionError(f"this locale has no file name {name!r}; use a UTF-8 locale, or another name") from error
     return f"{name}.{suffix}"
 
 

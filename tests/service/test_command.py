@@ -106,6 +106,16 @@ def test_a_name_that_the_outputs_code_page_lacks_is_no_failure(tmp_path):
     assert b"leak" not in result.stderr
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere file names are always Unicode")
+def test_a_name_that_the_locale_cannot_hold_is_refused_in_one_line(tmp_path):
+    (tmp_path / "list.txt").write_text("a café", "utf-8")
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    result = subprocess.run(
+        [*COMMAND, "batch", "list.txt", "-o", "out"], cwd=tmp_path, env=ascii_only, capture_output=True
+    )
+    assert result.stderr.startswith(b"panfusion: list.txt, line 1: this locale has no file name")
+
+
 def test_a_port_in_use_is_named(server):
     result = subprocess.run([*WITHOUT_TORCH, "serve", "--port", str(server.port)], capture_output=True, text=True)
     assert result.returncode == 1
