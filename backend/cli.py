@@ -1,6 +1,5 @@
 """The `panfusion` command."""
 
-import io
 import sys
 
 import panfusion
@@ -8,12 +7,11 @@ from panfusion.errors import PanFusionError
 
 from .commands import batch, evaluate, explore, generate, models, serve, train
 from .commands.options import Parser
+from .startup import tolerate_any_text
 
 
 def main() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):  # redirected on Windows, it has a code page that lacks most letters
-            stream.reconfigure(errors="backslashreplace")
+    tolerate_any_text()
     parser = Parser(prog="panfusion", description="HDR panoramas from a sentence and a room.")
     parser.add_argument("--version", action="version", version=panfusion.__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")

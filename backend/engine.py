@@ -39,11 +39,12 @@ class Engine:
         self.machine = hardware.describe(self.device)
         self.installed: Installed | None = None
         self.pipe: Any = None
-        self.depth_licence: str | None = None  # of the ControlNet that was added to the model, if any
+        self._depth_licence: str | None = None  # of the ControlNet that was added to the model, if any
+        self._lora_licences: dict[Lora, str | None] = {}
         self._has_fallen_back = False
 
     def unload(self) -> None:
-        self.installed = self.pipe = self.depth_licence = None
+        self.installed = self.pipe = self._depth_licence = None
         self._has_fallen_back = False
         hardware.release_memory()
 
@@ -59,11 +60,12 @@ class Engine:
             monitor.progress("Loading")
             self.unload()
             self.pipe = loader().read(installed, self.device)
+            self._lora_licences = {lora: licence_of_lora(lora.path) for lora in installed.loras}
             self.pipe.set_progress_bar_config(disable=True)
             if self._compiles:
                 self.pipe.enable_compile()
         if layout and self.pipe.controlnet is None:
-            self.depth_licence = loader().add_depth(self.pipe, monitor).licence or NOT_STATED
+            self._depth_licence = loader().add_depth(self.pipe, monitor).licence or NOT_STATED
             changed = True
         if changed:
             try:
@@ -78,12 +80,11 @@ class Engine:
         """Add the model in use, with its LoRAs and, if it was given a layout, its ControlNet."""
         assert self.installed is not None
         provenance.add(self.pipe.config.licence, self.installed.model.name)
-        for lora in self.installed.loras:
-            licence = licence_of_lora(lora.path)
+        for lora, licence in self._lora_licences.items():
             if licence or lora in self.loras:  # the model's licence speaks for those that are a part of it
                 provenance.add(licence)
-        if layout and self.depth_licence is not None:
-            provenance.add(self.depth_licence)
+        if layout and self._depth_licence is not None:
+            provenance.add(self._depth_licence)
 
     def _to_fp32(self) -> bool:
         if self.pipe.unet.dtype == torch.float32:

@@ -15,7 +15,7 @@ from panfusion.files import write
 from panfusion.monitor import Cancelled, Monitor
 
 from ..request import Request
-from ..startup import importing
+from ..startup import importing, tolerate_any_text
 
 
 class _Reporter(Monitor):
@@ -73,6 +73,7 @@ def _end_with_the_service() -> None:
 
 def main(connection: Connection, model: tuple[Any, ...]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # a terminal sends it to the service too
+    tolerate_any_text()
     threading.Thread(target=_end_with_the_service, daemon=True).start()
     with importing():
         from ..engine import loader

@@ -19,7 +19,7 @@ from ..errors import PanFusionError
 from . import profiles
 from .gain_map import apply_gain_map
 from .opening import ImageFile, Layer, open_image
-from .tags import Tags, from_radiance, from_xmp
+from .tags import Tags, as_text, from_radiance, from_spec, from_xmp
 
 _BY_PILLOW = ["JPEG", "WEBP", "AVIF", "GIF", "TGA", "TIFF"]
 _BEAUTY = ("", "rgb", "rgba", "combined", "beauty", "image", "color", "colour")  # what renderers call the picture
@@ -133,7 +133,7 @@ def _open_layer(file: ImageFile, data: bytes) -> Opened:
     layer = _picture_layer(file.layers())
     file.check_extent(layer)
     spec = file.parts[layer.part]
-    tags = {one.name: str(one.value) for one in spec.extra_attribs if isinstance(one.value, str | int | float)}
+    tags = from_spec(spec)
     if file.format == "hdr":
         tags |= from_radiance(data)
         if "xyze" in tags.get("FORMAT", ""):
@@ -152,7 +152,8 @@ def _open_with_pillow(data: bytes) -> Opened:
         raise PanFusionError("it is past the limit of 16384 x 8192 pixels") from error
     exif = image.getexif()
     tags = from_xmp(image.info.get("xmp", b""))
-    tags["Copyright"] = tags.get("dc:rights") or str(exif.get(ExifTags.Base.Copyright, ""))
+    notice = str(exif.get(ExifTags.Base.Copyright, "")).encode("latin-1", "replace")  # as Pillow has decoded it
+    tags["Copyright"] = tags.get("dc:rights") or as_text(notice)
 
     def decode() -> Decoded:
         linear = from_srgb8(np.asarray(profiles.image_to_srgb(image, image.info.get("icc_profile"))))

@@ -54,18 +54,14 @@ def _from_iso(frame: MpoImageFile) -> _Curve | None:
 
 
 def _find(data: bytes) -> tuple[MpoImageFile, _Curve] | None:
-    frames = None
-    with suppress(ValueError, SyntaxError, TypeError, IndexError):  # it is a single picture
+    # It may be a single picture, or an editor may have kept the list of pictures and dropped the others.
+    with suppress(ValueError, SyntaxError, TypeError, IndexError, EOFError, OSError, struct.error):
         frames = MpoImageFile(io.BytesIO(data))
-    for index in range(1, min(frames.n_frames, _MAX_FRAMES)) if frames else ():
-        assert frames is not None
-        try:
+        for index in range(1, min(frames.n_frames, _MAX_FRAMES)):
             frames.seek(index)
-        except (ValueError, SyntaxError, EOFError):  # an editor kept the list of pictures, and dropped the others
-            return None
-        curve = _from_xmp(frames) or _from_iso(frames)
-        if curve is not None:
-            return frames, curve
+            curve = _from_xmp(frames) or _from_iso(frames)
+            if curve is not None:
+                return frames, curve
     return None
 
 

@@ -75,7 +75,7 @@ def _is_table(lines: list[str], heading: _Heading, columns: Collection[str]) -> 
     """Whether a text file has a true heading, and not only a sentence with the key word in it."""
     if len(heading.names) == 1:
         return _row_above(lines, heading) is None
-    return heading.delimiter == "\t" or sum(name in columns for name in heading.names) > 1
+    return ", " not in lines[heading.index] or sum(name in columns for name in heading.names) > 1
 
 
 def _table(lines: list[str], start: int, mark: str, names: list[str]) -> Iterator[tuple[int, Record]]:

@@ -6,6 +6,8 @@ import re
 from contextlib import suppress
 from xml.etree import ElementTree
 
+import OpenImageIO as oiio
+
 Tags = dict[str, str]
 
 _NAMESPACES = {
@@ -16,6 +18,25 @@ _NAMESPACES = {
 }
 _RIGHTS = ("Copyright", "dc:rights", "IPTC:CopyrightNotice")
 _MAX_RIGHTS = 300  # characters
+
+
+def as_text(data: bytes) -> str:
+    """PNG's own text is Latin-1, and older programs write that into other formats too."""
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return data.decode("latin-1")
+
+
+def from_spec(spec: oiio.ImageSpec) -> Tags:
+    """Its attributes that are one text or one number."""
+    tags = {}
+    for attribute in spec.extra_attribs:
+        if attribute.type == oiio.TypeString:
+            tags[attribute.name] = as_text(spec.get_bytes_attribute(attribute.name))
+        elif attribute.type in (oiio.TypeInt, oiio.TypeFloat):
+            tags[attribute.name] = str(attribute.value)
+    return tags
 
 
 def from_xmp(packet: bytes) -> Tags:
@@ -49,5 +70,5 @@ def header_of(tags: Tags) -> dict[str, str]:
     notices = (" ".join(tags.get(name, "").replace("\0", " ").split()) for name in _RIGHTS)
     notice = next(filter(None, notices), None)
     if notice is not None:
-        header.setdefault("licence", notice[:_MAX_RIGHTS].encode(errors="replace").decode())
+        header.setdefault("licence", notice[:_MAX_RIGHTS])
     return header

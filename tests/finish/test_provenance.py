@@ -7,6 +7,7 @@ from PIL import Image
 from support import by_oiio, encoded
 
 from panfusion.formats.export import ENCODERS
+from panfusion.formats.pictures import decode_picture
 
 PIXELS = np.random.default_rng(0).uniform(0, 2, (32, 64, 3)).astype(np.float32)
 THEIRS = {"model": "panfusion", "licence": "CC BY-NC 4.0, © Zoë; ask first"}
@@ -37,3 +38,15 @@ def test_another_makers_notice_is_kept_and_the_lack_of_one_is_said(run):
     for image in (encoded(grey, "JPEG", exif=exif), by_oiio(PIXELS, "exr", Copyright="(c) A Studio")):
         assert run(image=image).header["licence"] == "(c) A Studio + Apache 2.0"
     assert run(image=encoded(grey)).header["licence"] == "not stated + Apache 2.0"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "latin-1"])
+def test_a_notice_keeps_its_letters(encoding):
+    notice = "© Zoë".encode(encoding)
+    (exif := Image.Exif())[0x8298] = notice
+    blank = "x" * len(notice)
+    for data in (
+        encoded(np.zeros((32, 64), np.uint8), "JPEG", exif=exif),
+        *(by_oiio(PIXELS, kind, Copyright=blank).replace(blank.encode(), notice) for kind in ("exr", "tif")),
+    ):
+        assert decode_picture(data).header["licence"] == "© Zoë"

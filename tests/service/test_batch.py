@@ -114,6 +114,7 @@ def test_any_code_page_is_read_rightly_or_refused_until_it_is_named(command, tmp
         ("list.csv", "notes;prompt;seed\n;a loft;1\nSumme;;1\n;a total eclipse;2\n;Grand Total:;3\n"),
         ("list.csv", "# My ideas\nprompt\na loft\na total eclipse\n"),
         ("list.txt", "a loft\nprompt\na total eclipse\n"),
+        ("list.txt", "prompt,notes\na loft,for Monday\na total eclipse,\n"),
         ("list.txt", "Prompt\na loft\na total eclipse\n"),
     ],
 )
