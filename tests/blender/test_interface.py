@@ -141,3 +141,11 @@ def test_a_download_goes_on_when_another_file_is_opened(addon, press, monkeypatc
     assert bpy.app.timers.is_registered(timer)
     wait_until(lambda: timer() is None)
     assert addon("activity").activity.note == "sd15-360 is installed"
+
+
+def test_the_work_waits_while_the_artist_renders_or_drags(addon, scene, press, monkeypatch):
+    timer = press("generate", **QUICK)
+    monkeypatch.setattr(addon("background"), "_is_scene_in_use", lambda: True)
+    monkeypatch.setattr(addon("activity").activity, "advance", lambda: pytest.fail("it went on"))
+    assert timer() is not None
+    ops.cancel()
