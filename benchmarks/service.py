@@ -17,6 +17,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 
 import httpx
 import psutil
@@ -103,7 +104,13 @@ def kills(service: Service) -> None:
 def schema(service: Service) -> None:
     command = ["schemathesis", "run", f"{service.url}/openapi.json", "--checks", "not_a_server_error"]
     command += ["--header", f"Authorization: {service.authorization}", "--max-examples", "200", "--seed", "0"]
-    subprocess.run(command, cwd=os.environ["PANFUSION_HOME"], check=True)
+    folder = Path(os.environ["PANFUSION_HOME"])
+    subprocess.run(command, cwd=folder, check=True)
+    # Few of its own requests make a job, so the calls on one are tried again with a job that is done.
+    job = service.submit(0, "")
+    service.outcome(job, 0)
+    (folder / "schemathesis.toml").write_text(f'[parameters]\njob_id = "{job}"\n')
+    subprocess.run([*command, "--include-path-regex", "job_id"], cwd=folder, check=True)
 
 
 if __name__ == "__main__":

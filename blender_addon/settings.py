@@ -150,6 +150,13 @@ class StandIn(bpy.types.PropertyGroup):
     visibility: StringProperty()  # JSON: its ray visibility as the artist had it
 
 
+class Wall(bpy.types.PropertyGroup):
+    """A part of the room that a world was painted for."""
+
+    world: PointerProperty(type=bpy.types.World)
+    object: PointerProperty(type=bpy.types.Object)
+
+
 class Override(bpy.types.PropertyGroup):
     block: PointerProperty(type=bpy.types.ID)
 
@@ -166,6 +173,7 @@ class SceneSettings(bpy.types.PropertyGroup):
     history_index: IntProperty(name="World", min=-1, default=-1)
     original_world: PointerProperty(type=bpy.types.World)
     stand_ins: CollectionProperty(type=StandIn)
+    walls: CollectionProperty(type=Wall)
     overrides: CollectionProperty(type=Override)  # those that the add-on made
     sun_lamp: PointerProperty(type=bpy.types.Object)
     shadow_catcher: PointerProperty(type=bpy.types.Object)
@@ -178,4 +186,4 @@ class SceneSettings(bpy.types.PropertyGroup):
 
 SceneSettings.__annotations__.update(generation_properties() | route_properties())
 
-CLASSES = (StandIn, Override, SceneSettings)
+CLASSES = (StandIn, Wall, Override, SceneSettings)

@@ -21,7 +21,7 @@ from .link.steps import Progress, Steps, aside
 from .order import Order
 from .room import EYE_HEIGHT
 from .room.site import Choice, Use, choose
-from .scene import controls, lighting, walls, world
+from .scene import controls, lighting, stand_in, walls, world
 
 MAX_PROMPT = 2000  # characters, as the backend has it
 THUMBNAIL = 256  # pixels wide
@@ -90,7 +90,7 @@ def find(blocks: Any, session_uid: int) -> Any:
 
 def light(scene: Scene, new: World, stand_ins: frozenset[int]) -> None:
     """Give the scene a world that has just been made."""
-    new[world.RECORD]["room"] = [one.name for one in bpy.data.objects if one.session_uid in stand_ins]
+    stand_in.note_room(scene, new, stand_ins)
     lighting.switch(scene, new, stand_ins)
     scene.panfusion.history_index = bpy.data.worlds.find(new.name)
 

@@ -49,9 +49,10 @@ class Row:
             raise PanFusionError(f"{self.layout} has changed since the batch began; run the batch again")
         return self.settings.model_copy(update={"layout": data})
 
-    def summary(self) -> str:
+    def summary(self, *, escaped: bool = True) -> str:
         given = self.settings.model_dump(exclude_defaults=True, exclude={"layout"})
-        return json.dumps({"file": self.file, **given} | ({"layout": self.layout.name} if self.layout else {}))
+        layout = {"layout": self.layout.name} if self.layout else {}
+        return json.dumps({"file": self.file, **given, **layout}, ensure_ascii=escaped)
 
 
 def _number(name: str, cell: str) -> int | float:

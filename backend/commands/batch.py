@@ -23,7 +23,7 @@ def run(args: argparse.Namespace) -> None:
     delivery = Delivery(args.output, rows, model)
     if args.check:
         for row in rows:
-            print(row.summary())
+            print(row.summary(escaped=sys.stdout.encoding.lower() != "utf-8"))
         return
 
     from tqdm import tqdm

@@ -84,6 +84,8 @@ class Dispatcher:
             self.machine = details[0]
         elif job is None:
             print(details[0], flush=True)
+        elif kind == "started":
+            self.jobs.count_start(job)
         elif kind == "progress":
             job.stage, job.stage_progress = details if job.state == "running" else ("", 0)
             job.progress = details[1] if job.stage in ("Generating", "Stepping") else job.progress

@@ -163,10 +163,15 @@ class Jobs:
         with self._lock:
             for entry in self.waiting()[:1]:
                 entry.job.state, entry.job.stage, self._turn = "running", "Starting", entry.turn
-                entry.starts += 1
-                self._try_to_save(entry)
                 return entry.job
         return None
+
+    def count_start(self, job: Job) -> None:
+        """Note that the worker has taken the job up. Until then, the job cannot be why the service stops."""
+        with self._lock:
+            if (entry := self._entries.get(job.id)) is not None and entry.is_open:
+                entry.starts += 1
+                self._try_to_save(entry)
 
     def end(self, job: Job, state: State, error: str | None = None) -> None:
         """A job that has already ended is left as it is."""

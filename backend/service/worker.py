@@ -94,6 +94,7 @@ def main(connection: Connection, model: tuple[Any, ...]) -> None:
         except (EOFError, OSError):
             return
         if order == "run":
+            connection.send(("started",))
             connection.send(_run(runner, connection, *arguments))
         elif order == "unload":
             runner.engine.unload()

@@ -7,7 +7,7 @@ from bpy.props import StringProperty
 
 from .. import files, settings
 from ..link import Problem
-from ..scene import attached, lighting, sharing, world
+from ..scene import attached, helpers, lighting, material_edits, stand_in, world
 from .base import ONCE, Quick, SavesExr
 
 
@@ -31,13 +31,8 @@ class Apply(_OnWorld, bpy.types.Operator):
 
     def run(self, context: Any) -> None:
         chosen = self.chosen(context)
-        objects = {one.name: one for one in sharing.contents(context.scene) if one.id_type == "OBJECT"}
-        names = chosen[world.RECORD].get("room")
-        # If the walls have been renamed since, those that let the light through now go on doing so.
-        known = names is not None and all(name in objects for name in names)
-        lighting.switch(
-            context.scene, chosen, frozenset(objects[name].session_uid for name in names) if known else None
-        )
+        material_edits.find_again(context.scene, chosen)
+        lighting.switch(context.scene, chosen, stand_in.room_of(context.scene, chosen))
 
 
 class Reuse(_OnWorld, bpy.types.Operator):
@@ -90,10 +85,14 @@ class Forget(_OnWorld, bpy.types.Operator):
     def run(self, context: Any) -> None:
         chosen = self.chosen(context)
         for scene in bpy.data.scenes:
-            if scene.world == chosen:
-                lighting.restore(scene)
+            if scene.world == chosen and scene != context.scene:
+                raise Problem(f"The scene '{scene.name}' uses this world. Give that scene another one first")
+        if context.scene.world == chosen:
+            lighting.restore(context.scene)
+        stand_in.forget_room(chosen)
         attached.delete(chosen, attached.PLACE)
         attached.delete(chosen, attached.LAMPS)
+        helpers.stop_following(chosen)
         images = {node.image for node in chosen.node_tree.nodes if node.type == "TEX_ENVIRONMENT" and node.image}
         bpy.data.worlds.remove(chosen)
         bpy.data.batch_remove([image for image in images if not image.users])

@@ -43,6 +43,21 @@ def any_in(scene: Scene) -> bool:
     return not {of(one, LAMPS) for one in bpy.data.worlds}.isdisjoint(scene.collection.children)
 
 
+def _move_artists_own_out(ours: Collection) -> None:
+    """New objects go into the active collection, which may be one of these. They must not leave with it."""
+    things = [thing for thing in ours.objects if HELPER not in thing]
+    if ours.library or not (things or ours.children):
+        return
+    collections = [*bpy.data.collections, *(scene.collection for scene in bpy.data.scenes)]
+    parents = [one for one in collections if ours in one.children[:] and not one.library]
+    for kind, members in (("objects", things), ("children", ours.children[:])):
+        for member in members:
+            for parent in parents:
+                if member not in getattr(parent, kind)[:]:
+                    getattr(parent, kind).link(member)
+            getattr(ours, kind).unlink(member)
+
+
 def show(scene: Scene, key: str, enable: bool = True) -> None:
     """Have the collection of the scene's world in the scene, or none, but never another world's."""
     wanted = of(scene.world, key) if enable else None
@@ -50,6 +65,7 @@ def show(scene: Scene, key: str, enable: bool = True) -> None:
     for parent in own_collections(scene):
         for child in list(parent.children):
             if child in others:
+                _move_artists_own_out(child)
                 parent.children.unlink(child)
     if wanted is not None and not is_shown(scene, key):
         scene.collection.children.link(wanted)

@@ -9,11 +9,11 @@ from collections.abc import Iterator
 from typing import Literal
 
 import bpy
-from bpy.types import ID, Mesh, Object, Scene, bpy_struct
+from bpy.types import ID, Mesh, Object, Scene, World, bpy_struct
 
 from ..room.snapshot import HELPER
 from .nodes import Variable, drive, driver_of
-from .sharing import own_collections
+from .sharing import Switches, own_collections
 
 Role = Literal["sun_lamp", "shadow_catcher"]  # the scene's setting that points to it
 
@@ -86,19 +86,30 @@ def _unlink(scene: Scene, thing: Object) -> None:
         thing[_HOMES] = [one.name for one in homes]
 
 
+def _leave_to_others(scene: Scene, role: Role, thing: Object) -> Object:
+    """Give the scene a copy of a shared helper, which is not in the scene yet."""
+    was_as_made = is_as_made(thing)
+    _unlink(scene, thing)
+    own = thing.copy()
+    own.data = thing.data.copy()
+    setattr(scene.panfusion, role, own)
+    if was_as_made:
+        note_as_made(own)
+    # In a collection that the scenes share, it can only be hidden. A driver would overrule its keyframes.
+    if scene in thing.users_scene and not (thing.animation_data and thing.animation_data.action):
+        switches = Switches(scene)
+        switches.set(thing, "hide_render", True)
+        switches.set(thing, "hide_viewport", True)
+    return own
+
+
 def take(scene: Scene, role: Role) -> Object | None:
     """The scene's earlier helper, in the scene and no other's. None if it has none."""
     thing = getattr(scene.panfusion, role)
     if thing is None or thing.library:
         return None
     if _is_shared(scene, role, thing):
-        was_as_made = is_as_made(thing)
-        _unlink(scene, thing)
-        thing = thing.copy()
-        thing.data = thing.data.copy()
-        setattr(scene.panfusion, role, thing)
-        if was_as_made:
-            note_as_made(thing)
+        thing = _leave_to_others(scene, role, thing)
     if scene not in thing.users_scene:
         homes = [one for one in own_collections(scene) if one.name in thing.get(_HOMES, ())]
         for collection in homes or [scene.collection]:
@@ -108,18 +119,28 @@ def take(scene: Scene, role: Role) -> Object | None:
 
 def put_away(scene: Scene, role: Role) -> None:
     thing = getattr(scene.panfusion, role)
-    if thing is None:
+    if thing is None or thing.library:
         return
-    if not is_as_made(thing):
-        _unlink(scene, thing)
-        return
-    setattr(scene.panfusion, role, None)
     if _is_shared(scene, role, thing):
-        _unlink(scene, thing)
-    else:
+        thing = _leave_to_others(scene, role, thing)
+    if is_as_made(thing):
         blockers = thing.light_linking.blocker_collection
         own = [blockers] if blockers and HELPER in blockers and blockers.users <= 2 else []
         bpy.data.batch_remove([thing, *own, *([thing.data] if thing.data.users == 1 else [])])
+    else:
+        _unlink(scene, thing)
+
+
+def stop_following(source: World) -> None:
+    """Before a world is deleted: all that it drives keeps its last value, which would otherwise become 0."""
+    for block in (*bpy.data.objects, *bpy.data.lights):
+        drivers = block.animation_data.drivers if block.animation_data and not block.library else ()
+        for curve in drivers:
+            if any(variable.targets[0].id == source for variable in curve.driver.variables):
+                value = block.path_resolve(curve.data_path)
+                curve.driver.expression = f"{value if isinstance(value, int | float) else value[curve.array_index]:.6f}"
+                while curve.driver.variables:
+                    curve.driver.variables.remove(curve.driver.variables[0])
 
 
 def redrive(owner: ID, path: str, index: int, expression: str, **variables: Variable) -> None:

@@ -4,16 +4,18 @@ Each is a node group in front of the material's output. It acts only under a wor
 with the same material render as before. In Cycles, the camera sees the material as the artist made it.
 """
 
+import re
 from collections.abc import Callable
 from enum import Enum
 
 import bpy
-from bpy.types import Material, Node, NodeSocket, NodeTree, World
+from bpy.types import Material, Node, NodeSocket, NodeTree, Object, Scene, World
 
 from ..light import LUMA
 from ..room import materials
 from . import world
 from .nodes import Graph
+from .sharing import contents
 
 SWITCH = "panfusion_lights_room"  # a property of the world, which the nodes read
 _HAD_SHADOWS = "had_transparent_shadows"
@@ -108,6 +110,23 @@ def record(source: World, edit: Edit, edited: list[Material]) -> None:
 def needed_by(source: World | None) -> dict[Material, Edit]:
     stored = source[world.RECORD] if source and world.is_generated(source) else {}
     return {material: edit for edit in Edit for material in stored.get(edit.value, {}).values() if material}
+
+
+def find_again(scene: Scene, source: World) -> None:
+    """An appended world brings copies of its materials, such as Glass.001. The scene's own are known by their names."""
+    needed = needed_by(source)
+    if not needed or source.library:
+        return
+    things = (one for one in contents(scene) if isinstance(one, Object))
+    used = {slot.material for thing in things for slot in thing.material_slots if slot.material}
+    for edit in Edit:
+        edited = [material for material, its_edit in needed.items() if its_edit is edit]
+        missing = {_stem(material) for material in edited if material not in used}
+        record(source, edit, edited + [one for one in used - needed.keys() if _stem(one) in missing])
+
+
+def _stem(material: Material) -> str:
+    return re.sub(r"\.\d{3}$", "", material.name)
 
 
 def update() -> None:

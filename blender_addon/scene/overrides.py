@@ -1,12 +1,56 @@
 """Puts library overrides in the place of linked objects, since Blender saves no change to those."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+
 import bpy
-from bpy.types import ID, Collection, Object, Scene
+from bpy.types import ID, Collection, LayerCollection, Object, Scene
 
 from .sharing import contents, parts_of
 
 # What an override of ours may differ in, although the artist has not touched it.
 _OURS = ("visible_", "modifiers", "animation_data", "objects", "children", "instance_collection", "parent")
+_LAYER_SETTINGS = ("exclude", "holdout", "indirect_only", "hide_viewport")
+
+_Place = tuple[int, ...]  # a view layer's number, and the collections that lead down from it
+
+
+def _as_linked(block: ID) -> ID:
+    return (block.override_library and block.override_library.reference) or block
+
+
+def _layer_collections(parent: LayerCollection, place: _Place) -> Iterator[tuple[_Place, LayerCollection]]:
+    for child in parent.children:
+        inner = (*place, _as_linked(child.collection).session_uid)
+        yield inner, child
+        yield from _layer_collections(child, inner)
+
+
+@contextmanager
+def _keeping_view_layers() -> Iterator[None]:
+    """Blender forgets how a view layer shows a collection or an object when another takes its place."""
+    layers = [layer for scene in bpy.data.scenes if not scene.library for layer in scene.view_layers]
+    settings = {
+        place: {name: getattr(child, name) for name in _LAYER_SETTINGS}
+        for number, layer in enumerate(layers)
+        for place, child in _layer_collections(layer.layer_collection, (number,))
+    }
+    states = [
+        {_as_linked(one): (one.hide_get(view_layer=layer), one.select_get(view_layer=layer)) for one in layer.objects}
+        for layer in layers
+    ]
+    yield
+    for number, layer in enumerate(layers):
+        for place, child in _layer_collections(layer.layer_collection, (number,)):
+            for name, value in settings.get(place, {}).items():
+                if getattr(child, name) != value:
+                    setattr(child, name, value)
+        layer.update()
+        for thing in layer.objects:
+            if thing.library or thing.override_library:
+                is_hidden, is_selected = states[number].get(_as_linked(thing), (False, False))
+                thing.hide_set(is_hidden, view_layer=layer)
+                thing.select_set(is_selected, view_layer=layer)
 
 
 def make_editable(scene: Scene, things: list[Object]) -> list[Object]:
@@ -16,8 +60,9 @@ def make_editable(scene: Scene, things: list[Object]) -> list[Object]:
         if block.library and not needed.keys().isdisjoint(parts_of(block)):
             needed[block] = None
     made = {}
-    for block in reversed(needed):  # a holder first, so that its use of the rest is local and can be changed
-        made[block] = scene.panfusion.overrides.add().block = block.override_create(remap_local_usages=True)
+    with _keeping_view_layers() if needed else nullcontext():
+        for block in reversed(needed):  # a holder first, so that its use of the rest is local and can be changed
+            made[block] = scene.panfusion.overrides.add().block = block.override_create(remap_local_usages=True)
     editable = [made.get(thing, thing) for thing in things]
     for thing in editable:
         if thing.override_library:
@@ -45,7 +90,8 @@ def release() -> None:
         return
     for scene in scenes:
         scene.panfusion.overrides.clear()
-    if not any(map(_is_edited, made)):
-        for block in made:
-            block.user_remap(block.override_library.reference)
-        bpy.data.batch_remove(made)
+    if made and not any(map(_is_edited, made)):
+        with _keeping_view_layers():
+            for block in made:
+                block.user_remap(block.override_library.reference)
+            bpy.data.batch_remove(made)

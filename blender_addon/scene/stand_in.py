@@ -7,10 +7,11 @@ does too. The scene has a copy of that, since Blender does not save a library ov
 import json
 
 import bpy
-from bpy.types import Scene
+from bpy.types import Object, Scene, World
 
 from ..room.snapshot import OWN_VISIBILITY
 from . import overrides, sharing
+from .world import RECORD
 
 _RAYS = ("visible_diffuse", "visible_glossy", "visible_transmission", "visible_volume_scatter", "visible_shadow")
 
@@ -59,3 +60,35 @@ def let_light_through(scene: Scene, session_uids: frozenset[int], *, unseen: boo
 
 def restore(scene: Scene) -> None:
     let_light_through(scene, frozenset())
+
+
+def note_room(scene: Scene, source: World, session_uids: frozenset[int]) -> None:
+    """The scene knows a world's room even if that is renamed. The world has the names, for other scenes and files."""
+    things = [one for one in bpy.data.objects if one.session_uid in session_uids]
+    source[RECORD]["room"] = [thing.name for thing in things]
+    for thing in things:
+        wall = scene.panfusion.walls.add()
+        wall.world = source
+        wall.object = thing
+
+
+def room_of(scene: Scene, source: World) -> frozenset[int] | None:
+    """The `session_uid` of each object of a world's room, or None if the scene has none of them."""
+    shown = {one for one in sharing.contents(scene) if isinstance(one, Object)}
+    things = {wall.object for wall in scene.panfusion.walls if wall.world == source} & shown
+    names = source[RECORD].get("room")
+    if not things and names is not None:
+        wanted = set(names)
+        things = {thing for thing in shown if thing.name in wanted}
+        if not wanted:
+            return frozenset()
+        if len(things) < len(wanted) and scene.panfusion.stand_ins:  # those are more likely to be the whole room
+            return None
+    return frozenset(thing.session_uid for thing in things) or None
+
+
+def forget_room(source: World) -> None:
+    for scene in bpy.data.scenes:
+        for index in reversed(range(len(scene.panfusion.walls))):
+            if scene.panfusion.walls[index].world == source:
+                scene.panfusion.walls.remove(index)

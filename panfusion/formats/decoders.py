@@ -6,12 +6,12 @@ inks with a profile, and JPEG, whose gain map it would cut short.
 
 import io
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 import numpy as np
 import OpenImageIO as oiio
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, IptcImagePlugin
 
 from .. import sphere
 from ..color import from_srgb8, to_linear
@@ -23,6 +23,7 @@ from .tags import Tags, as_text, from_radiance, from_spec, from_xmp
 
 _BY_PILLOW = ["JPEG", "WEBP", "AVIF", "GIF", "TGA", "TIFF"]
 _BEAUTY = ("", "rgb", "rgba", "combined", "beauty", "image", "color", "colour")  # what renderers call the picture
+_IPTC_NOTICE = (2, 116)
 _HALF_MAX = 65_504
 
 
@@ -147,13 +148,18 @@ def _open_with_pillow(data: bytes) -> Opened:
     try:
         image = Image.open(io.BytesIO(data), formats=_BY_PILLOW)
     except Image.UnidentifiedImageError as error:
-        raise PanFusionError("it is not an EXR, .hdr, JPEG, PNG, TIFF, WebP or AVIF") from error
+        raise PanFusionError(
+            "it is not an EXR, .hdr, JPEG, PNG, TIFF, WebP, AVIF, BMP, GIF, TGA, PFM or PPM"
+        ) from error
     except Image.DecompressionBombError as error:
         raise PanFusionError("it is past the limit of 16384 x 8192 pixels") from error
     exif = image.getexif()
     tags = from_xmp(image.info.get("xmp", b""))
     notice = str(exif.get(ExifTags.Base.Copyright, "")).encode("latin-1", "replace")  # as Pillow has decoded it
     tags["Copyright"] = tags.get("dc:rights") or as_text(notice)
+    with suppress(SyntaxError, OSError, IndexError):  # the picture is good all the same
+        stated = (IptcImagePlugin.getiptcinfo(image) or {}).get(_IPTC_NOTICE)
+        tags["IPTC:CopyrightNotice"] = as_text(stated) if isinstance(stated, bytes) else ""
 
     def decode() -> Decoded:
         linear = from_srgb8(np.asarray(profiles.image_to_srgb(image, image.info.get("icc_profile"))))

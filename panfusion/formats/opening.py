@@ -50,15 +50,16 @@ class ImageFile:
         self._reader = reader
         self.format: str = reader.format_name()
         self.parts: list[oiio.ImageSpec] = [reader.spec()]
-        while self.format == "openexr" and reader.seek_subimage(len(self.parts), 0):
+        while self.format in ("openexr", "tiff") and reader.seek_subimage(len(self.parts), 0):
             if len(self.parts) == MAX_PARTS:
                 raise PanFusionError(f"it has more than {MAX_PARTS} parts")
             self.parts.append(reader.spec())
 
     def layers(self) -> list[Layer]:
         found: dict[tuple[int, str], Layer] = {}
+        largest = max(self.parts, key=lambda spec: spec.image_pixels())  # a TIFF's other pages are previews
         for part, spec in enumerate(self.parts):
-            if spec.deep:
+            if spec.deep or (self.format == "tiff" and spec is not largest):
                 continue
             part_name = spec.get_string_attribute("name") if len(self.parts) > 1 else ""
             for index, channel in enumerate(spec.channelnames):

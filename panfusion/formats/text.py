@@ -31,17 +31,20 @@ def _readings(sample: bytes) -> list[tuple[str, float]]:
     return list(found.values())
 
 
+def _is_utf8(data: bytes) -> bool:
+    return data.decode(errors="ignore").encode() == data
+
+
 def _encoding_of(data: bytes, path: Path) -> str:
     if data.startswith(_UNICODE_MARKS) or b"\0" in data.rstrip(b"\0"):
         return next((name for name, _ in _readings(data[:4096]) if name.startswith("utf")), "utf-16")
-    with suppress(UnicodeError):
-        data.decode("utf-8")
+    if _is_utf8(data):
         return "utf-8"
     telling = {number: line for number, line in enumerate(data.splitlines(), 1) if not line.isascii()}
     lines = list(telling.values())[:2000]
     sample = b"\n".join(lines)
     readings = _readings(sample)
-    in_utf8 = sum(line.decode(errors="ignore").encode() == line for line in lines)
+    in_utf8 = sum(map(_is_utf8, lines))
     if readings and in_utf8 < len(lines) / 10:
         likeliest, likelihood = readings[0]
         leads = all(likelihood >= _LEAD * other for _, other in readings[1:])
@@ -49,9 +52,11 @@ def _encoding_of(data: bytes, path: Path) -> str:
         is_shared = len({sample.decode(name, "replace") for name in (likeliest, *_LATIN)}) == 1
         if is_shared or (leads and has_evidence):
             return likeliest
-    number, line = next(one for one in telling.items() if one[1].decode(errors="ignore").encode() != one[1])
     names = [name for name, _ in readings[:3]] or ["cp1252"]
-    shown = ", or ".join(f"{line[:60].decode(name, 'replace')!r} in {name}" for name in names)
+    unclear = [(number, line) for number, line in list(telling.items())[:2000] if not _is_utf8(line)]
+    number, line = max(unclear or telling.items(), key=lambda one: len({one[1].decode(n, "replace") for n in names}))
+    texts = {line[:100].decode(name, "replace"): name for name in reversed(names)}
+    shown = ", or ".join(f"{text!r} in {name}" for text, name in reversed(texts.items()))
     raise PanFusionError(
         f"{path} is not UTF-8, and its encoding is unclear: line {number} could be {shown}; "
         "save it as UTF-8, or name the right one with --encoding"

@@ -232,3 +232,100 @@ def test_eevee_keeps_a_sun_that_is_too_bright_for_a_half_float(addon, scene):
     ball_outdoors()
     scene.world.cycles.sampling_method, scene.world.cycles.sample_map_resolution = "MANUAL", 4096  # for so small a sun
     assert sets.render(16, 16, 4, sets.EEVEE).mean((0, 1)) == like(seen(), 0.05)
+
+
+def test_a_linked_room_keeps_its_settings_in_every_view_layer(scene, tmp_path):
+    holder = sets.instance([sets.shell()], tmp_path / "flat.blend")
+    scene.collection.children.link(holder.instance_collection)
+    bpy.data.objects.remove(holder)
+    switches = ("exclude", "holdout", "indirect_only")
+    for switch in switches:
+        setattr(scene.view_layers.new(switch).layer_collection.children[0], switch, True)
+    scene.objects["Room"].hide_set(True)
+    for work in (lambda: generate("a hall"), ops.restore):
+        work()
+        assert all(getattr(scene.view_layers[one].layer_collection.children["Flat"], one) for one in switches)
+        assert scene.objects["Room"].hide_get()
+
+
+def test_a_world_finds_its_walls_again_after_they_were_renamed_or_copied(scene):
+    walls = sets.slabs()
+    generate("a hall")
+    ops.restore()
+    walls[0].name = "Feature Wall"
+    bpy.ops.scene.new(type="FULL_COPY")
+    for one in (bpy.context.scene, scene):
+        go_to(one)
+        ops.apply(world="a hall")
+        assert len(one.panfusion.stand_ins) == 6
+        assert all(entry.object.name in one.objects for entry in one.panfusion.stand_ins)
+
+
+def test_an_appended_world_lets_its_sun_through_the_same_rooms_glass(tmp_path):
+    sets.finished_room()
+    generate("a sunlit room")
+    want = seen()
+    bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "lit.blend"))
+    bpy.ops.wm.read_homefile(use_empty=True)
+    sets.finished_room()
+    with bpy.data.libraries.load(str(tmp_path / "lit.blend")) as (_, wanted):
+        wanted.worlds = ["a sunlit room"]
+    ops.apply(world="a sunlit room")
+    assert seen() == like(want, 0.03)
+
+
+def test_a_catcher_in_a_collection_that_scenes_share_goes_from_one_alone(scene):
+    ball_outdoors()
+    scene.camera.location.z = 12
+    generate()
+    without = seen()
+    ops.ground()
+    scene.collection.children.link(mine := bpy.data.collections.new("Mine"))
+    scene.collection.objects.unlink(scene.panfusion.shadow_catcher)
+    mine.objects.link(scene.panfusion.shadow_catcher)
+    with_ground = seen()
+    bpy.ops.scene.new(type="LINK_COPY")
+    for enable, want in ((False, without), (True, with_ground), (False, without)):
+        ops.ground(enable=enable)
+        assert seen() == like(want)
+    go_to(scene)
+    assert seen() == like(with_ground)
+
+
+def test_the_artists_own_objects_among_the_lamps_stay_in_the_scene(scene):
+    sets.shell()
+    generate("a hall at night")
+    scene.collection.children["PanFusion Lamps"].objects.link(bpy.data.objects.new("Mine", None))
+    ops.restore()
+    assert sorted(scene.objects.keys()) == ["Mine", "Room"]
+
+
+def test_deleting_a_world_breaks_nothing_that_followed_it(scene, tmp_path):
+    generate()
+    ops.sun_lamp()
+    ops.ground()
+    scene.panfusion.sun_lamp.name = "Key"
+    scene.collection.objects.link(duplicate := scene.panfusion.shadow_catcher.copy())
+    bpy.ops.scene.new(type="LINK_COPY")
+    with pytest.raises(RuntimeError, match="The scene 'Scene' uses"):
+        ops.forget()
+    bpy.data.scenes.remove(bpy.context.scene)
+    go_to(scene)
+    generate("an overcast meadow")
+    ops.forget(world="a sunny meadow")
+    scene.frame_set(2)
+    assert tuple(duplicate.scale) == (30, 30, 30)
+    generate("a beach at sunset")
+    ops.sun_lamp()
+    ops.adjust(exposure=1)
+    assert scene.objects["Key"].data.energy > 1
+
+
+def test_helpers_that_were_not_edited_leave_nothing_behind_even_after_reopening(tmp_path):
+    generate()
+    ops.sun_lamp()
+    ops.ground()
+    reopen(tmp_path)
+    generate(seed=2)
+    ops.restore()
+    assert (len(bpy.data.objects), len(bpy.data.lights), len(bpy.data.meshes)) == (0, 0, 0)

@@ -57,6 +57,7 @@ SAVED = {
     "10-bit PPM": lambda: b"P6 128 64 1020\n" + (CLEAN.astype(int) * 4).astype(">u2").tobytes(),
     "linear PNG": lambda: with_gamma(by_oiio(np.rint(from_srgb8(CLEAN) * 65535).astype(np.uint16), "png"), 1),
     "AVIF": lambda: encoded(CLEAN, "AVIF", quality=100, subsampling="4:4:4"),
+    "a preview first": lambda: encoded(CLEAN[::2, ::2], "TIFF", save_all=True, append_images=[Image.fromarray(CLEAN)]),
     "BMP": lambda: encoded(CLEAN, "BMP"),
     "TGA": lambda: encoded(CLEAN, "TGA"),
     "turned WebP": lambda: turned("WEBP"),

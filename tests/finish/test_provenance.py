@@ -44,8 +44,11 @@ def test_another_makers_notice_is_kept_and_the_lack_of_one_is_said(run):
 def test_a_notice_keeps_its_letters(encoding):
     notice = "© Zoë".encode(encoding)
     (exif := Image.Exif())[0x8298] = notice
-    blank = "x" * len(notice)
+    blank, plain = "x" * len(notice), encoded(np.zeros((32, 64), np.uint8), "JPEG")
+    record = b"\x1c\2\x74" + len(notice).to_bytes(2) + notice
+    resource = b"Photoshop 3.0\0" + b"8BIM\4\4\0\0" + len(record).to_bytes(4) + record
     for data in (
+        plain[:2] + b"\xff\xed" + (len(resource) + 2).to_bytes(2) + resource + plain[2:],
         encoded(np.zeros((32, 64), np.uint8), "JPEG", exif=exif),
         *(by_oiio(PIXELS, kind, Copyright=blank).replace(blank.encode(), notice) for kind in ("exr", "tif")),
     ):

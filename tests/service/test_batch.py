@@ -133,6 +133,7 @@ def test_a_sentence_with_the_word_prompt_in_it_is_no_heading(read):
         ("a loft\nprompt\na beach\n", "line 1: it stands above the heading"),
         ("a loft,1\nprompt,seed\na beach,2\n", "line 1: it stands above the heading"),
         ("prompt\na café\n".encode() + "a château\n".encode("cp1252"), "line 3 could be"),
+        ("prompt\na café\nGdańsk\n".encode("cp1250"), "line 3 could be.*'Gdańsk' in cp1250"),
         ("prompt\n", "holds no prompt"),
         ("prompt,sead\na loft,1\n", "is it 'seed'"),
         ("prompt,model\na loft,sdxl-360\n", "cannot differ"),

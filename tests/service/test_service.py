@@ -2,8 +2,10 @@ import asyncio
 import base64
 import http.client
 import io
+import json
 import os
 import socket
+import sqlite3
 import subprocess
 import sys
 import threading
@@ -136,6 +138,9 @@ def test_jobs_and_results_survive_a_kill_and_the_model_unloads(tmp_path, monkeyp
         assert server.http.post("unload").json() == {"unloaded": False}
         server.process.kill()
         wait_until(lambda: not is_alive(worker))
+    with sqlite3.connect(tmp_path / "jobs/any-0/jobs.sqlite") as store:
+        entries = {key: json.loads(entry) for key, entry in store.execute("select id, entry from jobs")}
+    assert (entries[done]["collected"], entries[running]["starts"], entries[waiting]["starts"]) == (True, 1, 0)
     with Server("--idle", "2") as server:
         assert server.http.get(f"jobs/{done}/result").content == result
         assert [server.ended(job)["state"] for job in (running, waiting)] == ["done", "done"]
@@ -207,7 +212,11 @@ def test_a_stalled_request_is_dropped_and_a_slow_answer_is_not(monkeypatch):
 
 def test_a_job_that_keeps_taking_the_service_down_is_given_up(tmp_path):
     job = jobs.Jobs(tmp_path, 1e9).submit(Request(prompt="a loft"), "artist")
-    assert [jobs.Jobs(tmp_path, 1e9).start_next().id for _ in range(jobs.MAX_STARTS)] == [job.id] * jobs.MAX_STARTS
+    for _ in range(2 * jobs.MAX_STARTS):  # it stops while the worker is still starting
+        assert jobs.Jobs(tmp_path, 1e9).start_next().id == job.id
+    for _ in range(jobs.MAX_STARTS):
+        queue = jobs.Jobs(tmp_path, 1e9)
+        queue.count_start(queue.start_next())
     assert jobs.Jobs(tmp_path, 1e9).get(job.id).state == "failed"
 
 
