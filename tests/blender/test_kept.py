@@ -157,9 +157,11 @@ def test_the_sun_is_there_once_wherever_the_world_or_the_lamp_goes(scene, tmp_pa
         assert switch == "hide_render" or lamp.data.energy == 0  # the viewport follows too
         setattr(owner, switch, False)
 
-    go_to(bpy.data.scenes.new("Second"))
+    go_to(bpy.data.scenes.new("Second")).world = bpy.data.worlds.new("Misty")
+    bpy.context.scene.world.mist_settings.depth = 77
     ball_outdoors()
     ops.apply(world=source.name)
+    assert source.mist_settings.depth != 77  # it is the first scene's too
     assert seen(256) == want
     bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "library.blend"))
     for link in (False, True):

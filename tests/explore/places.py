@@ -40,7 +40,7 @@ def panorama(eye=(0, 0, 0), height=HEIGHT):
 
 
 def psnr(got, want):
-    return -10 * np.log10(np.square(to_srgb(got) - to_srgb(want)).mean())
+    return -10 * np.log10(np.square(to_srgb(got) - to_srgb(want)).mean() + 1e-12)
 
 
 def splat(vertices, eye, side):

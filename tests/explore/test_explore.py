@@ -160,6 +160,8 @@ def test_the_depth_model_runs_through_transformers(command, files, tmp_path, mon
         store.Installed(model=catalogue.CATALOGUE["depth-anything"], path=tmp_path / "d"),
         store.folder_of("depth-anything"),
     )
+    strict = catalogue.CATALOGUE["depth-anything"].model_copy(update={"licence": "Research only"})
+    monkeypatch.setitem(catalogue.CATALOGUE, "depth-anything", strict)
     for options, source in (
         (["--layout", files[1]], "layout+depth-anything"),
         (["--camera-height", 2], "depth-anything"),
@@ -169,6 +171,7 @@ def test_the_depth_model_runs_through_transformers(command, files, tmp_path, mon
             json.loads(json.loads((tmp_path / "out/scene.json").read_text())["header"]["settings"])["depth"] == source
         )
     vertices = PlyData.read(tmp_path / "out/gaussians.ply")["vertex"].data
+    assert json.loads((tmp_path / "out/scene.json").read_text())["header"]["licence"].endswith(" + Research only")
     below = vertices["y"][(vertices["y"] > np.hypot(vertices["x"], vertices["z"]) / 2) & (vertices["y"] < 50)]
     assert np.median(below) == pytest.approx(2, rel=0.15)
 

@@ -9,7 +9,7 @@ import torch
 from panfusion_backend import upscaling
 from panfusion_backend.request import Request
 from safetensors.torch import save_file
-from support import encoded, read_exr, relative_error
+from support import box_distances, encoded, npy_bytes, read_exr, relative_error
 
 from benchmarks.lighting import blender_hdris
 from panfusion import sphere
@@ -192,3 +192,15 @@ def test_a_lamp_at_the_wrap_keeps_its_light_whether_or_not_there_is_a_seam(ramp)
     assert close_seam(picture) == bool(ramp)
     assert (picture[60:76, :12] == 1).all()
     assert picture[60:76, 12:40].min() > 0.095
+
+
+def test_enhance_mends_a_seam_unless_it_is_told_not_to(run):
+    image = encoded(np.broadcast_to(np.linspace(80, 160, 128).astype(np.uint8), (64, 128)).copy())
+    mended, left = (run("", task="enhance", image=image, repair=repair).radiance for repair in (True, False))
+    assert (wrap_is_smooth(mended), wrap_is_smooth(left)) == (True, False)
+
+
+@pytest.mark.parametrize("option", [{"negative_prompt": "blue walls"}, {"layout_strength": 0.2}, {"guidance": 9}])
+def test_each_setting_reaches_the_model(run, option):
+    given = {"layout": npy_bytes(box_distances(32)), "steps": 3, "size": 64}
+    assert relative_error(run("a hall", **given | option).radiance, run("a hall", **given).radiance) > 0.01

@@ -80,12 +80,18 @@ def test_a_render_of_a_region_lies_where_it_was_rendered():
     np.testing.assert_array_equal(got.linear, want)
 
 
+def test_a_clipped_picture_that_was_saved_as_floats_is_not_taken_for_an_hdri():
+    assert not decode_picture(exr_bytes(("", planes("", (HDRI / 5).clip(0, 1))))).is_hdr
+    assert decode_picture(exr_bytes(("", planes("", HDRI / 100)))).is_hdr
+
+
 def test_what_holds_no_single_picture_is_refused(tmp_path):
     spec = oiio.ImageSpec(64, 32, 4, "float")
     spec.deep = True
     assert oiio.ImageBuf(spec).write(str(tmp_path / "deep.exr"))
     for data, cause in (
         ((tmp_path / "deep.exr").read_bytes(), "deep image"),
+        (exr_bytes(("", planes("", np.tile(HDRI, (1, 3, 1)))), displayWindow=window((0, 0), (63, 31))), "crop it"),
         (exr_bytes(("", {"Z": FLAT})), "no single picture among Z"),
         (exr_bytes(("", planes("Back.Combined.") | planes("Front.Combined."))), "Back.Combined, Front.Combined"),
     ):

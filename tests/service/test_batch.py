@@ -262,6 +262,27 @@ def test_a_folder_from_0_3_is_carried_on_and_what_it_held_is_set_aside(batch, tm
     assert len(list(out.glob("earlier-*"))) == 1
 
 
+def test_a_row_follows_its_model_and_its_layouts_contents(command, tmp_path, monkeypatch):
+    def batch(*options):
+        return command("batch", tmp_path / "list.csv", "-o", tmp_path / "out", "--steps", 1, "--size", 64, *options).out
+
+    def move_the_walls(scale):
+        return (tmp_path / "room.npy").write_bytes(npy_bytes(box_distances(8) * scale))
+
+    (tmp_path / "list.csv").write_text("prompt,layout,name\na loft,room.npy,take #1\na hall,room.npy,two")
+    move_the_walls(1)
+    batch()
+    assert 'href="./take%20%231.exr"' in (tmp_path / "out/index.html").read_text()
+    assert "2 made" in batch("--model", "starter")
+    move_the_walls(2)
+    run = Runner.run
+    monkeypatch.setattr(Runner, "run", lambda *given: move_the_walls(3) and run(*given))
+    with pytest.raises(SystemExit, match="1"):
+        batch("--model", "starter")
+    first, second = json.loads((tmp_path / "out/manifest.json").read_text())["rows"]
+    assert (first["state"], "has changed since the batch began" in second["error"]) == ("done", True)
+
+
 def test_on_a_ray_cluster_every_row_is_delivered_once_though_a_node_dies(tmp_path):
     prompts = [f"beach number {number}" for number in range(12)]
     (tmp_path / "list.csv").write_text("\n".join(["prompt,layout", *prompts, "a hall,vanishing.npy"]))

@@ -25,6 +25,15 @@ from support import Server, is_alive, npy_bytes, wait_until
 from panfusion import STARTER
 
 
+@pytest.fixture(scope="module", autouse=True)
+def stalled(server):
+    """Half a request, which waits while the other tests run."""
+    with socket.create_connection(("127.0.0.1", server.port), timeout=60) as client:
+        head = f"POST /v1/jobs HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {server.token}\r\n"
+        client.sendall(f"{head}Content-Length: 100\r\n\r\n{{".encode())
+        yield client
+
+
 def test_jobs_report_progress_and_can_be_cancelled(server):
     running, waiting = (server.submit(prompt="a beach", steps=500) for _ in range(2))
     last = server.submit(prompt="a beach", steps=2, size=64)
@@ -87,6 +96,19 @@ def test_a_huge_body_is_refused_unread(server):
     connection.request("POST", "/v1/jobs", headers={"Authorization": f"Bearer {server.token}", "Content-Length": 2**40})
     assert connection.getresponse().status == 413
     connection.close()
+
+
+def test_a_body_of_unknown_length_is_refused(server):
+    assert server.http.post("jobs", content=iter([b"{}"])).status_code == 411
+
+
+def test_the_queue_has_a_limit_for_all_clients_together(tmp_path, monkeypatch):
+    monkeypatch.setattr(jobs, "MAX_WAITING_IN_ALL", 2)
+    queue = jobs.Jobs(tmp_path, 1e9)
+    for client in "ab":
+        queue.submit(Request(prompt="a loft"), client)
+    with pytest.raises(jobs.QueueFullError, match="2 jobs are already waiting"):
+        queue.submit(Request(prompt="a loft"), "c")
 
 
 def test_a_backend_ends_with_the_last_of_its_owners_and_leaves_nothing(home):
@@ -239,3 +261,7 @@ def test_every_call_is_described(server):
     paths = httpx.get(f"{server.url}/openapi.json", trust_env=False).json()["paths"]
     assert {"/v1/status", "/v1/models", "/v1/jobs", "/v1/jobs/{job_id}/preview", "/v1/unload"} <= paths.keys()
     assert all(call["security"] for path in paths.values() for call in path.values())
+
+
+def test_the_service_has_dropped_the_half_sent_request(stalled):
+    assert stalled.recv(1) == b""
