@@ -1,6 +1,9 @@
 """The `panfusion` command."""
 
+import atexit
+import os
 import sys
+from contextlib import suppress
 
 import panfusion
 from panfusion.errors import PanFusionError
@@ -26,3 +29,22 @@ def main() -> None:
         sys.exit("panfusion: the computer ran out of memory; close other programs, or ask for a smaller size")
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+def command() -> None:
+    """`main`, as a whole process. It skips the seconds that Python takes to free PyTorch's objects at its end."""
+    status = 1
+
+    @atexit.register  # before the libraries register theirs, so that it runs after them
+    def leave() -> None:
+        with suppress(OSError):  # the reader has gone
+            sys.stdout.flush()
+            sys.stderr.flush()
+        os._exit(status)
+
+    try:
+        main()
+        status = 0
+    except SystemExit as end:
+        status = 1 if isinstance(end.code, str) else end.code or 0
+        raise

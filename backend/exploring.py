@@ -14,7 +14,7 @@ from panfusion.explore import depth, gaussians, mesh, surface
 from panfusion.explore.place import Place, Sight
 from panfusion.explore.steps import GRID, Route, walk
 from panfusion.finish.upscale import exposure
-from panfusion.formats.export import Header, encode_exr, shortened
+from panfusion.formats.export import Header, encode_exr, shorten
 from panfusion.models import choice, install
 from panfusion.monitor import Monitor
 
@@ -73,14 +73,14 @@ class Exploration(Result):
     def _parts(self, positions: list[list[float]]) -> Iterator[tuple[str, bytes]]:
         for index, sight in enumerate(self.sights if "steps" in self.outputs else ()):
             self.monitor.progress("Saving the steps", index, len(self.sights))
-            radiance = shortened(self.place.render(sight)) if index else self.radiance
+            radiance = shorten(self.place.render(sight).copy()) if index else self.radiance
             header = described(radiance, self.header) | {"position": json.dumps(positions[index])}
             yield f"step_{index:02}.exr", encode_exr(radiance, header)
         if "mesh" in self.outputs:
             self.monitor.progress("Saving the mesh")
             yield "scene.glb", mesh.encode_glb(built := mesh.build_mesh(self.place), self.header)
-            yield "texture.exr", encode_exr(shortened(built.texture), self.header | {"light": "null"})
-            yield "sky.exr", encode_exr(shortened(self.place.sky), self.header)
+            yield "texture.exr", encode_exr(shorten(built.texture.copy()), self.header | {"light": "null"})
+            yield "sky.exr", encode_exr(shorten(self.place.sky.copy()), self.header)
         if "gaussians" in self.outputs:
             self.monitor.progress("Saving the Gaussians")
             yield "gaussians.ply", gaussians.encode_ply(self.place, self.header["licence"])

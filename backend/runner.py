@@ -11,7 +11,7 @@ from panfusion.errors import PanFusionError
 from panfusion.finish import editing, upscale
 from panfusion.finish.poles import repair_poles
 from panfusion.finish.seam import close_seam
-from panfusion.formats.export import Header, shortened
+from panfusion.formats.export import Header, shorten
 from panfusion.formats.layouts import decode_layout
 from panfusion.formats.pictures import Picture, decode_mask, decode_picture
 from panfusion.hdr.network import KNEE
@@ -154,7 +154,7 @@ class _Run:
         if request.task == "enhance":
             assert image is not None
             radiance = self._sized(image.linear if image.is_hdr else self._finished(image.linear), size)
-            return radiance if image.is_hdr and radiance is image.linear else shortened(radiance)
+            return radiance if image.is_hdr and radiance is image.linear else shorten(radiance)
         assert self.painter is not None
         scale = upscale.exposure(image.linear) if image and image.is_hdr else np.float32(1)
         radiance = self._sized(self._painted(self.painter, scale), size)
@@ -162,13 +162,13 @@ class _Run:
             radiance /= scale
         if self.photo is not None:
             self._with_photo(radiance, self.photo)
-        is_repainted = image is not None and self.mask is not None
+        shorten(radiance)  # before the kept pixels go in, so that those stay exact
         if image is not None and self.mask is not None:
             kept = resize(image.linear if image.is_hdr else recover(image.linear), size)
-            radiance = editing.blend(kept, shortened(radiance), self.mask)
+            editing.blend(kept, radiance, self.mask)
         if self.outdoors is not None:
             self.outdoors.set_sun(radiance)
-        return radiance if is_repainted else shortened(radiance)
+        return radiance
 
 
 class Runner:

@@ -57,10 +57,10 @@ class Service:
 
     def outcome(self, job: str, seed: int) -> str:
         """Waits for a job. It counts as done only if its result decodes and is of its own seed."""
-        while (state := self.http.get(f"jobs/{job}").json().get("state", "lost")) in OPEN:
+        while (about := self.http.get(f"jobs/{job}").json()).get("state") in OPEN:
             time.sleep(0.2)
-        if state != "done":
-            return state
+        if about.get("state") != "done":
+            return about.get("error") or "lost"
         picture = decode_picture(self.http.get(f"jobs/{job}/result").content)
         return "done" if picture.header["seed"] == str(seed) else "wrong"
 

@@ -25,11 +25,13 @@ FACES = {"px": (90, 0), "nx": (-90, 0), "py": (0, 90), "ny": (0, -90), "pz": (0,
 Header = dict[str, str]
 
 
-def shortened(radiance: np.ndarray) -> np.ndarray:
-    """Rounded to a half float's precision, but with a full float's range. Its EXR is then an eighth of the size."""
-    bits = np.asarray(radiance, np.float32).view(np.uint32) + np.uint32(1 << 12)
+def shorten(radiance: np.ndarray) -> np.ndarray:
+    """Round float32 in place to a half float's precision, but not to its range. Its EXR shrinks eightfold."""
+    assert radiance.dtype == np.float32
+    bits = radiance.view(np.uint32)
+    bits += np.uint32(1 << 12)
     bits &= np.uint32(0xFFFF_E000)
-    return bits.view(np.float32)
+    return radiance
 
 
 def encode_exr(radiance: np.ndarray, header: Header) -> bytes:
