@@ -11,7 +11,7 @@ import numpy as np
 
 from ..link import Problem
 from . import controls
-from .nodes import Graph, empty_tree
+from .nodes import Graph, drive, empty_tree
 
 # Linear Rec.709 in Blender's own colour configuration, and in the ACES and AgX ones.
 _LINEAR_709 = ("Linear Rec.709", "Linear Rec.709 (sRGB)", "Utility - Linear - sRGB", "Linear BT.709", "lin_rec709")
@@ -86,7 +86,12 @@ def add_eevee_output(world: bpy.types.World) -> None:
         return
     g = Graph(world.node_tree)
     grade = controls.sockets(world)["gain"].node
-    g.node("OutputWorld", g("Background", grade.outputs[1]), target="EEVEE")
+    strength = grade.outputs[0].links[0].to_node.inputs[1]  # an artist who changes it means both engines
+    background = g.node("Background", grade.outputs[1])
+    drive(
+        background.inputs[1], "default_value", -1, "x", x=(world, "node_tree." + strength.path_from_id("default_value"))
+    )
+    g.node("OutputWorld", background.outputs[0], target="EEVEE")
 
 
 def light(world: Any) -> dict[str, Any] | None:

@@ -233,6 +233,7 @@ def test_eevee_keeps_a_sun_that_is_too_bright_for_a_half_float(addon, scene):
     scene.world = addon("scene.world").create(encode_exr(radiance, {}), "0", header, {})
     ball_outdoors()
     scene.world.cycles.sampling_method, scene.world.cycles.sample_map_resolution = "MANUAL", 4096  # for so small a sun
+    scene.world.node_tree.get_output_node("CYCLES").inputs[0].links[0].from_node.inputs[1].default_value = 0.5
     assert sets.render(16, 16, 4, sets.EEVEE).mean((0, 1)) == like(seen(), 0.05)
 
 
