@@ -7,7 +7,7 @@ import bpy
 from . import command, operators, preferences, settings
 from .activity import activity
 from .link import local
-from .scene import sun_lamp
+from .scene import nodes, sun_lamp
 from .ui import sidebar, widgets
 
 _register_classes, _unregister_classes = bpy.utils.register_classes_factory(
@@ -29,6 +29,7 @@ def _before_load(*_: Any) -> None:
 @bpy.app.handlers.persistent
 def _after_change(scene: bpy.types.Scene, depsgraph: bpy.types.Depsgraph) -> None:
     if depsgraph.mode == "VIEWPORT":
+        nodes.follow_renames(scene.world)
         sun_lamp.update()
         sun_lamp.refresh_viewport(scene, depsgraph)
 

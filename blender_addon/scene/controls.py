@@ -11,7 +11,7 @@ from mathutils import Color
 
 from ..light import LUMA
 from ..light.meter import SATURATION
-from .nodes import Graph, Variable, drive
+from .nodes import Graph, Variable, drive, input_variable
 
 MARK = "panfusion_group"
 NEUTRAL = 6500  # kelvin
@@ -200,7 +200,7 @@ def sockets(owner: Any) -> dict[str, Any]:
 
 def source(world: Any, name: str) -> tuple[Any, str]:
     """A world's control, as a driver's variable."""
-    return world, "node_tree." + sockets(world)[name].path_from_id("default_value")
+    return input_variable(world, sockets(world)[name])
 
 
 def follow(

@@ -5,7 +5,9 @@ from functools import partial, reduce
 from typing import Any, Literal
 
 import bpy
-from bpy.types import ID, FCurve, bpy_struct
+from bpy.types import ID, FCurve, NodeSocket, World, bpy_struct
+
+_DRIVEN_AS = "panfusion_name"  # a node's own property: the name that drivers know it by
 
 
 def empty_tree(owner: Any) -> Any:
@@ -69,6 +71,31 @@ class Lookup:
 
 
 Variable = tuple[ID, str] | Lookup  # the first is a data-block and a path
+
+
+def input_variable(world: World, socket: NodeSocket) -> tuple[World, str]:
+    """An input of one of a world's nodes, as a driver's variable."""
+    socket.node[_DRIVEN_AS] = socket.node.name
+    return world, "node_tree." + socket.path_from_id("default_value")
+
+
+def follow_renames(world: World | None) -> None:
+    """Blender leaves some drivers, and since version 5 all, pointing at a node's old name."""
+    nodes = world.node_tree.nodes if world and world.node_tree and not world.library else ()
+    for node in nodes:
+        if node.get(_DRIVEN_AS, node.name) == node.name:
+            continue
+        old = f'node_tree.nodes["{bpy.utils.escape_identifier(node[_DRIVEN_AS])}"]'
+        node[_DRIVEN_AS] = node.name
+        trees = [one.node_tree for one in (world, *bpy.data.materials) if one and one.node_tree]
+        owners = (one for one in (*bpy.data.objects, *bpy.data.lights, *trees) if one.animation_data)
+        variables = (
+            variable for one in owners for curve in one.animation_data.drivers for variable in curve.driver.variables
+        )
+        for variable in variables:
+            target = variable.targets[0]
+            if target.id == world and target.data_path.startswith(old):
+                target.data_path = f"node_tree.{node.path_from_id()}{target.data_path.removeprefix(old)}"
 
 
 def driver_of(owner: bpy_struct, path: str, index: int = -1) -> FCurve | None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..link import Problem
 from . import controls
-from .nodes import Graph, drive, empty_tree
+from .nodes import Graph, drive, empty_tree, input_variable
 
 # Linear Rec.709 in Blender's own colour configuration, and in the ACES and AgX ones.
 _LINEAR_709 = ("Linear Rec.709", "Linear Rec.709 (sRGB)", "Utility - Linear - sRGB", "Linear BT.709", "lin_rec709")
@@ -88,9 +88,7 @@ def add_eevee_output(world: bpy.types.World) -> None:
     grade = controls.sockets(world)["gain"].node
     strength = grade.outputs[0].links[0].to_node.inputs[1]  # an artist who changes it means both engines
     background = g.node("Background", grade.outputs[1])
-    drive(
-        background.inputs[1], "default_value", -1, "x", x=(world, "node_tree." + strength.path_from_id("default_value"))
-    )
+    drive(background.inputs[1], "default_value", -1, "x", x=input_variable(world, strength))
     g.node("OutputWorld", background.outputs[0], target="EEVEE")
 
 

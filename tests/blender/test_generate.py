@@ -153,6 +153,9 @@ def test_nothing_depends_on_the_names_of_nodes(scene):
         node.name = f"ノード {number}"
     bpy.ops.panfusion.adjust(exposure=1)
     assert sets.render().mean() == pytest.approx(2 * before, rel=0.02)
+    assert all(
+        curve.driver.is_valid for curve in bpy.data.materials["PanFusion Walls"].node_tree.animation_data.drivers
+    )
     bpy.ops.panfusion.project()
     generate("a hall at night", strength=0.3)
 
