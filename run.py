@@ -13,8 +13,6 @@ import sys
 import tempfile
 from pathlib import Path
 
-from build_addon import build_wheel
-
 ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 TASKS = {
@@ -75,6 +73,8 @@ def set_up() -> Path:
 
 def test_wheel() -> None:
     """The tests are copied away from the sources, so that they can find only what the wheel holds."""
+    from build_addon import build_wheel  # it needs Python 3.11, which the other tasks do not
+
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         call(sys.executable, "-m", "venv", folder / "venv")

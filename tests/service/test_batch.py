@@ -14,6 +14,7 @@ from panfusion_backend.runner import Runner
 from support import box_distances, npy_bytes, read_exr
 
 from panfusion.errors import PanFusionError
+from panfusion.formats.text import read_lines
 
 CLEAN = 'prompt,seed,guidance,layout\n"a café, at night",1234,7.5,rooms/a.npy\na beach,2,,\n'
 
@@ -122,6 +123,14 @@ def test_no_prompt_is_dropped_and_no_total_is_painted(read, name, content):
     assert [json.loads(row)["prompt"] for row in read(content, name)] == ["a loft", "a total eclipse"]
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("shift", range(4))
+def test_a_long_list_in_unicode_is_read_wherever_its_letters_fall(tmp_path, encoding, shift):
+    lines = ["a" * shift, *["a moon 🌙🌙🌙🌙🌙🌙🌙"] * 400]
+    (tmp_path / "list.txt").write_bytes("\n".join(lines).encode(encoding))
+    assert read_lines(tmp_path / "list.txt") == lines
+
+
 def test_a_sentence_with_the_word_prompt_in_it_is_no_heading(read):
     assert len(read("a loft\na neon sign, prompt, at night\na beach", "list.txt")) == 3
 
@@ -147,6 +156,7 @@ def test_a_sentence_with_the_word_prompt_in_it_is_no_heading(read):
             "prompt,size,layout\n,64,\na loft,7,\na loft,,absent.exr\n",
             "(?s)line 2: prompt.*line 3: size.*line 4: .*absent",
         ),
+        (b"prompt\na caf\xe9\0 at night\n", "not plain text"),
         (b"PK\3\4\0\0", "not plain text"),
     ],
 )
