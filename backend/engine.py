@@ -44,7 +44,8 @@ class Engine:
         self._has_fallen_back = False
 
     def unload(self) -> None:
-        self.installed = self.pipe = self._depth_licence = None
+        self.installed = self.pipe = None
+        self._depth_licence = None
         self._has_fallen_back = False
         hardware.release_memory()
 
@@ -56,7 +57,8 @@ class Engine:
         installed = install.ensure(wanted, monitor)
         installed = installed.model_copy(update={"loras": installed.loras + self.loras})
         # A setting that one job fell back to must not slow the next, nor change its picture.
-        if changed := installed != self.installed or self._has_fallen_back:
+        changed = installed != self.installed or self._has_fallen_back
+        if changed:
             monitor.progress("Loading")
             self.unload()
             self.pipe = loader().read(installed, self.device)

@@ -25,6 +25,18 @@ def resample(pixels: np.ndarray, width: int, kernel: Kernel = Kernel.BILINEAR, r
     return np.stack([_resample(channel, width, kernel, rows) for channel in np.moveaxis(pixels, -1, 0)], -1)
 
 
+def resize_flat(picture: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """An (h, w, C) float32 picture that does not wrap, at this width and height."""
+    planes = [Image.fromarray(plane).resize(size, Kernel.BILINEAR) for plane in np.moveaxis(picture, -1, 0)]
+    return np.stack([np.asarray(plane) for plane in planes], -1)
+
+
+def from_rows(rows: np.ndarray, colours: np.ndarray, height: int) -> np.ndarray:
+    """A float32 panorama with one colour at each height: `colours` in these `rows`, and a blend between them."""
+    by_height = np.stack([np.interp(np.arange(height), rows, channel) for channel in colours.T], -1)
+    return np.repeat(by_height[:, None].astype(np.float32), 2 * height, 1)
+
+
 def shrunk(pixels: np.ndarray, width: int) -> np.ndarray:
     """A large (H, 2H, C) map, halved quickly for as long as that is exact and leaves it this wide."""
     while pixels.shape[1] >= 2 * width and len(pixels) % 2 == 0:

@@ -15,7 +15,7 @@ import httpx
 import numpy as np
 import OpenEXR
 import psutil
-from PIL import Image
+from PIL import Image, ImageCms
 
 from panfusion import sphere
 
@@ -86,6 +86,17 @@ def by_oiio(pixels, suffix, **attributes):
         output = oiio.ImageOutput.create(suffix)
         assert output.open(f"{folder}/a.{suffix}", spec) and output.write_image(pixels.copy()) and output.close()
         return Path(folder, f"a.{suffix}").read_bytes()
+
+
+def swapped_profile():
+    """sRGB's, with the red and the blue primary exchanged."""
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    return profile.replace(b"rXYZ", b"@@@@").replace(b"bXYZ", b"rXYZ").replace(b"@@@@", b"bXYZ")
+
+
+def window(*corners):
+    """An EXR's data or display window."""
+    return tuple(np.array(corner, np.int32) for corner in corners)
 
 
 def exr_bytes(*parts, **header):

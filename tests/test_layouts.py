@@ -6,7 +6,7 @@ import numpy as np
 import OpenEXR
 import pytest
 from PIL import Image
-from support import box_distances, by_oiio, exr_bytes, npy_bytes
+from support import box_distances, by_oiio, exr_bytes, npy_bytes, window
 
 from panfusion.errors import PanFusionError
 from panfusion.formats.layouts import decode_layout
@@ -26,10 +26,6 @@ def exr(**channels):
 def png(array):
     Image.fromarray(array).save(stream := io.BytesIO(), "PNG")
     return stream.getvalue()
-
-
-def window(*corners):
-    return tuple(np.array(corner, np.int32) for corner in corners)
 
 
 ZERO = np.zeros_like(ROOM)

@@ -59,7 +59,8 @@ def _read_receipt(path: Path) -> _Receipt | None:
 
 def _made_by_0_3(folder: Path, rows: list[Row]) -> Iterator[str]:
     """The files that look as that version left them. It kept no ledger."""
-    for name, start in ((_SHEET, _PAGE.partition("<style>")[0].encode()), (_MANIFEST, b'{\n "format": 1,\n "rows": [')):
+    first_bytes = {_SHEET: _PAGE.partition("<style>")[0].encode(), _MANIFEST: b'{\n "format": 1,\n "rows": ['}
+    for name, start in first_bytes.items():
         with suppress(OSError), (folder / name).open("rb") as file:
             if file.read(len(start)) == start:
                 yield name

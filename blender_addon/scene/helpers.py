@@ -12,7 +12,7 @@ import bpy
 from bpy.types import ID, Mesh, Object, Scene, World, bpy_struct
 
 from ..room.snapshot import HELPER
-from .nodes import Variable, drive, driver_of
+from .nodes import Variable, drive, driver_of, drivers_in
 from .sharing import Switches, own_collections
 
 Role = Literal["sun_lamp", "shadow_catcher"]  # the scene's setting that points to it
@@ -133,14 +133,14 @@ def put_away(scene: Scene, role: Role) -> None:
 
 def stop_following(source: World) -> None:
     """Before a world is deleted: all that it drives keeps its last value, which would otherwise become 0."""
-    for block in (*bpy.data.objects, *bpy.data.lights):
-        drivers = block.animation_data.drivers if block.animation_data and not block.library else ()
-        for curve in drivers:
-            if any(variable.targets[0].id == source for variable in curve.driver.variables):
-                value = block.path_resolve(curve.data_path)
-                curve.driver.expression = f"{value if isinstance(value, int | float) else value[curve.array_index]:.6f}"
-                while curve.driver.variables:
-                    curve.driver.variables.remove(curve.driver.variables[0])
+    for curve in drivers_in(one for one in (*bpy.data.objects, *bpy.data.lights) if not one.library):
+        if any(variable.targets[0].id == source for variable in curve.driver.variables):
+            value = curve.id_data.path_resolve(curve.data_path)
+            if not isinstance(value, int | float):
+                value = value[curve.array_index]
+            curve.driver.expression = f"{value:.6f}"
+            while curve.driver.variables:
+                curve.driver.variables.remove(curve.driver.variables[0])
 
 
 def redrive(owner: ID, path: str, index: int, expression: str, **variables: Variable) -> None:

@@ -9,13 +9,13 @@ from collections.abc import Callable
 from enum import Enum
 
 import bpy
-from bpy.types import Material, Node, NodeSocket, NodeTree, Object, Scene, World
+from bpy.types import Material, Node, NodeSocket, NodeTree, Scene, World
 
 from ..light import LUMA
 from ..room import materials
 from . import world
 from .nodes import Graph
-from .sharing import contents
+from .sharing import objects_in
 
 SWITCH = "panfusion_lights_room"  # a property of the world, which the nodes read
 _HAD_SHADOWS = "had_transparent_shadows"
@@ -117,8 +117,7 @@ def find_again(scene: Scene, source: World) -> None:
     needed = needed_by(source)
     if not needed or source.library:
         return
-    things = (one for one in contents(scene) if isinstance(one, Object))
-    used = {slot.material for thing in things for slot in thing.material_slots if slot.material}
+    used = {slot.material for thing in objects_in(scene) for slot in thing.material_slots if slot.material}
     for edit in Edit:
         edited = [material for material, its_edit in needed.items() if its_edit is edit]
         missing = {_stem(material) for material in edited if material not in used}

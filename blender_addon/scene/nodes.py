@@ -1,5 +1,6 @@
 """Builds shader nodes and drivers. Sockets are found by their place, since their names get translated."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any, Literal
@@ -88,14 +89,17 @@ def follow_renames(world: World | None) -> None:
         old = f'node_tree.nodes["{bpy.utils.escape_identifier(node[_DRIVEN_AS])}"]'
         node[_DRIVEN_AS] = node.name
         trees = [one.node_tree for one in (world, *bpy.data.materials) if one and one.node_tree]
-        owners = (one for one in (*bpy.data.objects, *bpy.data.lights, *trees) if one.animation_data)
-        variables = (
-            variable for one in owners for curve in one.animation_data.drivers for variable in curve.driver.variables
-        )
-        for variable in variables:
-            target = variable.targets[0]
-            if target.id == world and target.data_path.startswith(old):
-                target.data_path = f"node_tree.{node.path_from_id()}{target.data_path.removeprefix(old)}"
+        for curve in drivers_in([*bpy.data.objects, *bpy.data.lights, *trees]):
+            for variable in curve.driver.variables:
+                target = variable.targets[0]
+                if target.id == world and target.data_path.startswith(old):
+                    target.data_path = f"node_tree.{node.path_from_id()}{target.data_path.removeprefix(old)}"
+
+
+def drivers_in(blocks: Iterable[ID]) -> Iterator[FCurve]:
+    for block in blocks:
+        if block.animation_data:
+            yield from block.animation_data.drivers
 
 
 def driver_of(owner: bpy_struct, path: str, index: int = -1) -> FCurve | None:

@@ -62,7 +62,8 @@ def make_editable(scene: Scene, things: list[Object]) -> list[Object]:
     made = {}
     with _keeping_view_layers() if needed else nullcontext():
         for block in reversed(needed):  # a holder first, so that its use of the rest is local and can be changed
-            made[block] = scene.panfusion.overrides.add().block = block.override_create(remap_local_usages=True)
+            made[block] = block.override_create(remap_local_usages=True)
+            scene.panfusion.overrides.add().block = made[block]
     editable = [made.get(thing, thing) for thing in things]
     for thing in editable:
         if thing.override_library:

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 import bpy
-from bpy.types import ID, Collection, DriverTarget, Scene, bpy_struct
+from bpy.types import ID, Collection, DriverTarget, Object, Scene, bpy_struct
 
-from .nodes import Lookup, drive, driver_of, undrive
+from .nodes import Lookup, drive, driver_of, drivers_in, undrive
 
 VALUES = "panfusion_switches"  # a scene's own property: its values, by a key that each driver names
 _PATH = f'["{VALUES}"]["{{}}"]'
@@ -39,6 +39,11 @@ def contents(scene: Scene) -> list[ID]:
     if scene.background_set is not None:
         visit(scene.background_set.collection)
     return list(found)
+
+
+def objects_in(scene: Scene) -> set[Object]:
+    """Also those within instances."""
+    return {one for one in contents(scene) if isinstance(one, Object)}
 
 
 def own_collections(scene: Scene) -> list[Collection]:
@@ -100,7 +105,7 @@ def forget_unused() -> None:
     """Drop the scenes' values that no driver reads any more."""
     scenes = [scene for scene in bpy.data.scenes if VALUES in scene and not scene.library]
     owners = [*bpy.data.objects, *(one.node_tree for one in bpy.data.worlds if one.node_tree)] if scenes else []
-    used = {_key(target) for one in owners if one.animation_data for target in _targets(one.animation_data.drivers)}
+    used = {_key(target) for target in _targets(drivers_in(owners))}
     for scene in scenes:
         for key in set(scene[VALUES].keys()) - used:
             del scene[VALUES][key]

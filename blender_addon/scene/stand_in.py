@@ -7,7 +7,7 @@ does too. The scene has a copy of that, since Blender does not save a library ov
 import json
 
 import bpy
-from bpy.types import Object, Scene, World
+from bpy.types import Scene, World
 
 from ..room.snapshot import OWN_VISIBILITY
 from . import overrides, sharing
@@ -74,15 +74,15 @@ def note_room(scene: Scene, source: World, session_uids: frozenset[int]) -> None
 
 def room_of(scene: Scene, source: World) -> frozenset[int] | None:
     """The `session_uid` of each object of a world's room, or None if the scene has none of them."""
-    shown = {one for one in sharing.contents(scene) if isinstance(one, Object)}
+    shown = sharing.objects_in(scene)
     things = {wall.object for wall in scene.panfusion.walls if wall.world == source} & shown
     names = source[RECORD].get("room")
     if not things and names is not None:
         wanted = set(names)
-        things = {thing for thing in shown if thing.name in wanted}
-        if not wanted:
+        if not wanted:  # it was made with no stand-in room
             return frozenset()
-        if len(things) < len(wanted) and scene.panfusion.stand_ins:  # those are more likely to be the whole room
+        things = {thing for thing in shown if thing.name in wanted}
+        if len(things) < len(wanted) and scene.panfusion.stand_ins:  # the present stand-ins are the better guess
             return None
     return frozenset(thing.session_uid for thing in things) or None
 

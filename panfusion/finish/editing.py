@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image
 
 from .. import sphere
-from ..resize import blur, resample, spread
+from ..resize import blur, from_rows, resample, resize_flat, spread
 from ..warp import View
 
 FADE = 0.08  # how far a photograph's edge is carried outwards, as a share of its half width
@@ -41,8 +41,7 @@ def _no_finer(photo: np.ndarray, view: View, width: int) -> np.ndarray:
     """The photograph at the panorama's resolution, so that sampling it does not alias."""
     scale = min(1, np.tan(np.radians(view.fov) / 2) * width / np.pi / view.width * 1.3)
     size = (max(2, round(view.width * scale)), max(2, round(view.height * scale)))
-    planes = [Image.fromarray(plane).resize(size, Image.Resampling.BILINEAR) for plane in np.moveaxis(photo, -1, 0)]
-    return np.stack([np.asarray(plane) for plane in planes], -1)
+    return resize_flat(photo, size)
 
 
 def paste(panorama: np.ndarray, photo: np.ndarray, view: View) -> np.ndarray:
@@ -65,7 +64,6 @@ def surround(photo: np.ndarray, view: View, width: int) -> tuple[np.ndarray, np.
     counts = covered.sum(1)
     seen = np.flatnonzero(counts > counts.max() / 3)
     means = (panorama * covered[..., None])[seen].sum(1) / counts[seen, None]
-    panorama[:] = np.stack([np.interp(np.arange(len(counts)), seen, channel) for channel in means.T], -1)[:, None]
-    panorama = blur(panorama, 64)
+    panorama = blur(from_rows(seen, means, len(panorama)), 64)
     paste(panorama, photo, view)
     return panorama, (~covered[..., None]).astype(np.float32)

@@ -49,8 +49,9 @@ def close_seam(radiance: np.ndarray) -> bool:
     reach = width // 12
     slow, quick = ((1 - (np.arange(reach) + 0.5) / span).clip(0)[:, None] for span in (reach, max(3, width / 200)))
     shift = (broad[:, None] * slow + (gap - broad)[:, None] * quick) / 2
+    is_lamp_row = np.abs(gap - usual).max(-1) > LAMP
     for side, sign in ((radiance[:, :reach], -1), (radiance[:, : -reach - 1 : -1], 1)):
         mended = ((side + dark) * np.exp(sign * shift) - dark).clip(0, np.maximum(side, peak))
-        is_lamp = (side.min(-1) >= CLIPPED) & (np.abs(gap - usual).max(-1) > LAMP)[:, None]
+        is_lamp = (side.min(-1) >= CLIPPED) & is_lamp_row[:, None]
         side[~is_lamp] = mended[~is_lamp]
     return True

@@ -1,7 +1,7 @@
 """Decodes a picture to linear Rec.709 light.
 
-OpenImageIO reads all that it can. Pillow reads what its wheels cannot, or not rightly: AVIF, GIF, WebP's rotation,
-inks with a profile, and JPEG, whose gain map it would cut short.
+OpenImageIO reads all that it can. Pillow reads AVIF, GIF, TGA, WebP, CMYK and Lab TIFF, and JPEG: OpenImageIO's wheels
+lack some of those, miss a WebP's rotation and a CMYK profile, and cut a JPEG's gain map short.
 """
 
 import io
@@ -18,7 +18,7 @@ from ..color import from_srgb8, to_linear
 from ..errors import PanFusionError
 from . import profiles
 from .gain_map import apply_gain_map
-from .opening import ImageFile, Layer, open_image
+from .opening import ImageFile, Layer, list_layers, open_image
 from .tags import Tags, as_text, from_radiance, from_spec, from_xmp
 
 _BY_PILLOW = ["JPEG", "WEBP", "AVIF", "GIF", "TGA", "TIFF"]
@@ -67,7 +67,7 @@ def _picture_layer(layers: list[Layer]) -> Layer:
     finals = [layer for layer in beauties if layer.name in ("", "Composite.Combined")]
     candidates = finals[:1] or beauties or pictures
     if len(candidates) != 1:
-        names = ", ".join(layer.name or " ".join(layer.channels) for layer in (candidates or layers)[:12])
+        names = list_layers(candidates or layers)
         raise PanFusionError(f"it has no single picture among {names}; save the one you mean by itself")
     return candidates[0]
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..errors import PanFusionError
 from ..layout import check_distances
-from .opening import ImageFile, Layer, blaming, open_image
+from .opening import ImageFile, Layer, blaming, list_layers, open_image
 
 MAX_LAYOUT_WIDTH = 8192
 _NPY = b"\x93NUM"
@@ -48,7 +48,7 @@ def _depth_layer(layers: list[Layer]) -> Layer:
     with_z = [layer for layer in possible if _depth_channels(layer) == [layer.channels.get("Z")]]
     candidates = passes or with_z or possible
     if len(candidates) != 1:
-        names = ", ".join(layer.name or " ".join(layer.channels) for layer in (candidates or layers)[:12])
+        names = list_layers(candidates or layers)
         raise PanFusionError(f"it has no single depth channel among {names}")
     return candidates[0]
 

@@ -31,6 +31,11 @@ class Layer:
         return self.name.rpartition(".")[2].lower()
 
 
+def list_layers(layers: list[Layer]) -> str:
+    """The first few, for a message. One with no name is known by its channels."""
+    return ", ".join(layer.name or " ".join(layer.channels) for layer in layers[:12])
+
+
 @contextmanager
 def blaming(name: str) -> Iterator[None]:
     """Turn whatever goes wrong in reading into one line that names the file."""
@@ -93,7 +98,7 @@ class ImageFile:
         first, last = min(indices), max(indices)
         if last - first >= MAX_CHANNELS:
             return np.dstack([self.read(layer, [index]) for index in indices])
-        self._reader.geterror()
+        self._reader.geterror()  # clears what looking for further parts left
         pixels = self._reader.read_image(layer.part, 0, first, last + 1, kind)
         if pixels is None or self._reader.has_error:
             raise EOFError(self._reader.geterror())

@@ -4,17 +4,16 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from PIL import Image
 
 from .. import sphere
 from ..color import LUMA
 from ..errors import PanFusionError
-from ..resize import Kernel, blur, resample, spread
+from ..resize import Kernel, blur, from_rows, resample, resize_flat, spread
 from .tags import Tags
 
 OFF_RATIO = 0.02  # how far a picture's shape may be from what it should be
 _LEVEL = 0.05  # degrees: a smaller tilt is not worth blurring the picture for
-_BRIGHTEST_FILL = 0.7
+_BRIGHTEST_FILL = 0.7  # linear: below where range recovery takes a pixel for a clipped light
 _FILL_WIDTH = 512  # pixels
 
 
@@ -64,8 +63,7 @@ def _surroundings(panorama: np.ndarray, known: np.ndarray) -> np.ndarray:
     is_known = weights[..., 0] > 0
     seen = np.flatnonzero(is_known.any(1))
     medians = np.array([np.median(colours[row, is_known[row]], axis=0) for row in seen])
-    by_height = np.stack([np.interp(np.arange(len(colours)), seen, channel) for channel in medians.T], -1)
-    usual = blur(np.repeat(by_height[:, None], _FILL_WIDTH, 1).astype(np.float32), 48)
+    usual = blur(from_rows(seen, medians, len(colours)), 48)
     # A sun or a bright cloud at the edge must not be carried on, or it would become a light of its own.
     brightest = np.maximum(usual @ LUMA, _BRIGHTEST_FILL)
     departure = colours * (brightest / np.maximum(colours @ LUMA, brightest))[..., None] - usual
@@ -113,8 +111,7 @@ class Crop:
         height = min(round(linear.shape[1] / self.width / 2), max_width // 2)
         size = (min(round(self.width * 2 * height), 2 * height), min(round(self.height * height), height))
         if size != linear.shape[1::-1]:
-            planes = [Image.fromarray(plane).resize(size, Kernel.BILINEAR) for plane in np.moveaxis(linear, -1, 0)]
-            linear = np.dstack([np.asarray(plane) for plane in planes])
+            linear = resize_flat(linear, size)
         top = min(max(round(self.top * height), 0), height - size[1])
         rows = slice(top, top + size[1])
         columns = (round(self.left % 1 * 2 * height) + np.arange(size[0])) % (2 * height)

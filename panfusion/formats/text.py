@@ -17,6 +17,7 @@ _LATIN = ("cp1252", "cp1250", "cp1254")
 _CODE_PAGES = [*_LATIN, "cp1251", "cp1253", "cp1255", "cp1256", "cp1257", "cp874", "cp850", "cp866", "koi8-r"]
 _CODE_PAGES += ["mac-roman", "cp932", "gb18030", "big5hkscs", "cp949"]
 _UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+_SAMPLE_LINES = 2000
 _EVIDENCE = 8  # bytes beyond ASCII: with fewer, no guess at the language can be trusted
 _LEAST = 0.1  # the likelihood below which a reading is no language at all
 _LEAD = 1.25  # how much likelier than the next a reading must be
@@ -36,6 +37,20 @@ def _is_utf8(data: bytes) -> bool:
     return data.decode(errors="ignore").encode() == data
 
 
+def _describe_doubt(lines: dict[int, bytes], encodings: list[str]) -> str:
+    """The line, by its number, on which the encodings differ most, and what each makes of it."""
+
+    def count_readings(number: int) -> int:
+        return len({lines[number].decode(name, "replace") for name in encodings})
+
+    not_utf8 = [number for number in list(lines)[:_SAMPLE_LINES] if not _is_utf8(lines[number])]
+    number = max(not_utf8 or lines, key=count_readings)
+    texts: dict[str, str] = {}
+    for name in encodings:
+        texts.setdefault(lines[number][:100].decode(name, "replace"), name)
+    return f"line {number} could be " + ", or ".join(f"{text!r} in {name}" for text, name in texts.items())
+
+
 def _encoding_of(data: bytes, path: Path) -> str:
     zeros = data.rstrip(b"\0").count(0)
     if data.startswith(_UNICODE_MARKS) or zeros > len(data) / 8:  # as in UTF-16
@@ -43,8 +58,8 @@ def _encoding_of(data: bytes, path: Path) -> str:
         return guess["encoding"] or "utf-8"
     if _is_utf8(data) or zeros:  # with a stray zero, it is no text in any encoding
         return "utf-8"
-    telling = {number: line for number, line in enumerate(data.splitlines(), 1) if not line.isascii()}
-    lines = list(telling.values())[:2000]
+    non_ascii = {number: line for number, line in enumerate(data.splitlines(), 1) if not line.isascii()}
+    lines = list(non_ascii.values())[:_SAMPLE_LINES]
     sample = b"\n".join(lines)
     readings = _readings(sample)
     in_utf8 = sum(map(_is_utf8, lines))
@@ -55,13 +70,9 @@ def _encoding_of(data: bytes, path: Path) -> str:
         is_shared = len({sample.decode(name, "replace") for name in (likeliest, *_LATIN)}) == 1
         if is_shared or (leads and has_evidence):
             return likeliest
-    names = [name for name, _ in readings[:3]] or ["cp1252"]
-    unclear = [(number, line) for number, line in list(telling.items())[:2000] if not _is_utf8(line)]
-    number, line = max(unclear or telling.items(), key=lambda one: len({one[1].decode(n, "replace") for n in names}))
-    texts = {line[:100].decode(name, "replace"): name for name in reversed(names)}
-    shown = ", or ".join(f"{text!r} in {name}" for text, name in reversed(texts.items()))
+    doubt = _describe_doubt(non_ascii, [name for name, _ in readings[:3]] or ["cp1252"])
     raise PanFusionError(
-        f"{path} is not UTF-8, and its encoding is unclear: line {number} could be {shown}; "
+        f"{path} is not UTF-8, and its encoding is unclear: {doubt}; "
         "save it as UTF-8, or name the right one with --encoding"
     )
 

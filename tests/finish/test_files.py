@@ -9,8 +9,8 @@ import numpy as np
 import OpenEXR
 import pytest
 from panfusion_backend.request import Request
-from PIL import Image, ImageCms, ImageOps, PngImagePlugin
-from support import by_oiio, encoded, read_exr
+from PIL import Image, ImageOps, PngImagePlugin
+from support import by_oiio, encoded, read_exr, swapped_profile
 
 from panfusion import sphere
 from panfusion.color import LUMA, from_srgb8, to_linear, to_srgb8
@@ -23,12 +23,6 @@ from panfusion.warp import View
 
 PROMPT = '夜 🌙 "quoted" <b>&amp; \\n ' * 30
 CLEAN = np.rint(40 + 85 * (sphere.directions(64) + 1)).astype(np.uint8)
-
-
-def swapped_profile():
-    """sRGB's, with the red and the blue primary exchanged."""
-    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
-    return profile.replace(b"rXYZ", b"@@@@").replace(b"bXYZ", b"rXYZ").replace(b"@@@@", b"bXYZ")
 
 
 def turned(kind):

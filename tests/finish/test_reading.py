@@ -6,8 +6,8 @@ import numpy as np
 import OpenImageIO as oiio
 import pytest
 from panfusion_backend.request import Request
-from PIL import Image, ImageCms
-from support import by_oiio, encoded, exr_bytes
+from PIL import Image
+from support import by_oiio, encoded, exr_bytes, swapped_profile, window
 
 from panfusion import sphere
 from panfusion.color import from_srgb8, to_srgb8
@@ -23,19 +23,9 @@ def planes(prefix="", pixels=HDRI):
     return {prefix + name: pixels[..., index] for index, name in enumerate("RGB")}
 
 
-def window(*corners):
-    return tuple(np.array(corner, np.int32) for corner in corners)
-
-
 def exposed(*lines):
     magic, rest = encode_hdr(HDRI * 8, {}).split(b"\n", 1)
     return b"\n".join([magic, *lines, rest])
-
-
-def with_red_and_blue_exchanged():
-    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
-    profile = profile.replace(b"rXYZ", b"@@@@").replace(b"bXYZ", b"rXYZ").replace(b"@@@@", b"bXYZ")
-    return by_oiio(HDRI[..., ::-1], "tif", ICCProfile=profile)
 
 
 TO_ACESCG = np.array([(0.6131, 0.3395, 0.0474), (0.0702, 0.9164, 0.0134), (0.0206, 0.1096, 0.8698)], np.float32)
@@ -53,7 +43,7 @@ SAVED = {
     "an exposure": lambda: exposed(b"EXPOSURE=8"),
     "two exposures": lambda: exposed(b"EXPOSURE=2", b"EXPOSURE= 4.0e0"),
     "BigTIFF": lambda: by_oiio(HDRI, "tif", **{"tiff:bigtiff": 1}),
-    "floats with a profile": with_red_and_blue_exchanged,
+    "floats with a profile": lambda: by_oiio(HDRI[..., ::-1], "tif", ICCProfile=swapped_profile()),
     "PFM": lambda: b"PF\n64 32\n-1.0\n" + HDRI[::-1].astype("<f4").tobytes(),
 }
 
