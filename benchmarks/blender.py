@@ -10,7 +10,7 @@ import bpy
 import numpy as np
 
 from examples.light_a_room import MODULE, install_addon
-from panfusion.files import muted
+from panfusion.runtime.files import muted
 
 
 def render_linear(width: int, height: int, samples: int, *, denoise: bool = False) -> np.ndarray:

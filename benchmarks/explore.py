@@ -14,48 +14,53 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
+from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import bpy
 import numpy as np
 import torch
-from panfusion_backend.request import Request
-from panfusion_backend.runner import Runner
+from numpy.typing import ArrayLike
+from panfusion_backend.tasks.exploration import Exploration
+from panfusion_backend.tasks.requests import ExploreRequest
+from panfusion_backend.tasks.runner import Runner
 from PIL import Image, ImageDraw
 from torchmetrics.functional.image import peak_signal_noise_ratio, structural_similarity_index_measure
 
 from benchmarks.truth import EYES, HEIGHT, rooms
-from panfusion.color import to_srgb, to_srgb8
-from panfusion.files import muted
 from panfusion.formats.export import cube_faces, encode_exr
 from panfusion.formats.pictures import decode_picture
-from panfusion.scenes.cycles import Renderer
-from panfusion.warp import View
+from panfusion.imaging.color import to_srgb, to_srgb8
+from panfusion.imaging.warp import View
+from panfusion.models.store import ModelSpec
+from panfusion.runtime.files import muted
+from panfusion.training.synthetic.cycles import Renderer
 
 FIRST = 10_000  # far beyond the scenes that anything was trained or tuned on
 
 
-def faces(panoramas: Any) -> torch.Tensor:
+def faces(panoramas: Iterable[np.ndarray]) -> torch.Tensor:
     found = [face for panorama in panoramas for _, face in cube_faces(panorama.clip(0, 1))]
     return torch.from_numpy(to_srgb(np.stack(found))).permute(0, 3, 1, 2)
 
 
-def score(panoramas: Any, truth: torch.Tensor) -> tuple[float, float]:
+def score(panoramas: Iterable[np.ndarray], truth: torch.Tensor) -> tuple[float, float]:
     got = faces(panoramas)
-    similarity: Any = structural_similarity_index_measure(got, truth, data_range=1)
+    similarity = structural_similarity_index_measure(got, truth, data_range=1)
+    assert isinstance(similarity, torch.Tensor)
     return float(peak_signal_noise_ratio(got, truth, 1)), float(similarity)
 
 
 def explore(runner: Runner, room: dict[str, np.ndarray], layout: str) -> dict[str, bytes]:
     np.save(stream := io.BytesIO(), room[layout])
     given = {"image": encode_exr(room["panoramas"][0], {}), "layout": stream.getvalue(), "prompt": str(room["prompt"])}
-    result: Any = runner.run(Request(task="explore", seed=1, furniture=layout == "bare", download=False, **given))
+    result = runner.run(ExploreRequest(seed=1, furniture=layout == "bare", download=False, **given))
+    assert isinstance(result, Exploration)
     return dict(result.files())
 
 
-def render_mesh(files: dict[str, bytes], eyes: Any) -> list[np.ndarray]:
+def render_mesh(files: dict[str, bytes], eyes: Iterable[ArrayLike]) -> list[np.ndarray]:
     with tempfile.TemporaryDirectory() as folder, muted(1):
         for name in ("scene.glb", "sky.exr"):
             Path(folder, name).write_bytes(files[name])
@@ -70,7 +75,7 @@ def render_mesh(files: dict[str, bytes], eyes: Any) -> list[np.ndarray]:
         return [renderer.shoot(eye) for eye in eyes]
 
 
-def measure(runner: Runner, chosen: Any) -> None:
+def measure(runner: Runner, chosen: Iterable[dict[str, np.ndarray]]) -> None:
     scores, seconds = defaultdict(list), []
     for room in chosen:
         truth = faces(room["panoramas"])
@@ -109,7 +114,7 @@ def main() -> None:
     parser.add_argument("--rooms", type=int, default=10)
     parser.add_argument("--move", type=Path, help="film a camera move in the first room, and measure nothing")
     args = parser.parse_args()
-    runner, found = Runner("starter"), rooms(args.work, FIRST)
+    runner, found = Runner(ModelSpec(name="starter")), rooms(args.work, FIRST)
     if args.move:
         film(runner, next(found), args.move)
     else:

@@ -11,19 +11,21 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
+from types import SimpleNamespace
 
 import bpy
 import numpy as np
-from panfusion_backend.request import Request
-from panfusion_backend.runner import Runner
+from panfusion_backend.tasks.requests import GenerateRequest
+from panfusion_backend.tasks.runner import Runner
 
 from examples.interior import living_room
 from examples.light_a_room import install_addon
-from panfusion.scenes.dataset import compose
+from panfusion import models
+from panfusion.models.store import ModelSpec
+from panfusion.training.synthetic.dataset import compose
 
 PROMPT = "a quiet study with green walls in the afternoon"
 SIZES = (1024, 8192)
@@ -51,7 +53,7 @@ def command(*arguments: object, status: int = 0) -> str:
     return f"{peak / 1e6:.1f} GB"
 
 
-def drive(steps: Any) -> Any:
+def drive(steps: Iterator[object]) -> str:
     """Run the add-on's steps as its timer does, and give the longest that its thread was kept waiting."""
     longest = 0.0
     while True:
@@ -65,22 +67,26 @@ def drive(steps: Any) -> Any:
 
 
 def library_and_command(folder: Path) -> None:
-    runner, out = Runner("starter"), folder / "out.exr"
-    runner.run(Request(prompt=PROMPT))
-    report("library, the pipeline call", partial(runner.engine.pipe, PROMPT))
-    report("library, with both branches", partial(runner.engine.pipe, PROMPT, views=True))
+    runner, out = Runner(ModelSpec(name="starter")), folder / "out.exr"
+    runner.run(GenerateRequest(prompt=PROMPT))
+    pipe = models.load("starter")
+    pipe.set_progress_bar_config(disable=True)
+    report("library, the pipeline call", partial(pipe, PROMPT))
+    report("library, with both branches", partial(pipe, PROMPT, views=True))
     report("command, --help", partial(command, "--help"))
     report("command, refusing an empty prompt", partial(command, "generate", "", "-o", out, status=1))
     for size in (*SIZES, 16384):
         report(
-            f"generate, {size}", partial(command, "generate", PROMPT, "--size", size, "-o", out), 1 + 2 * (size < 9000)
+            f"generate, {size}",
+            partial(command, "generate", PROMPT, "--size", size, "-o", out),
+            3 if size in SIZES else 1,
         )
     for size in SIZES:
         (photo := folder / "photo.jpg").write_bytes(
-            runner.run(Request(prompt="a sunny beach", size=size)).encode("jpg")
+            runner.run(GenerateRequest(prompt="a sunny beach", size=size)).encode("jpg")
         )
         report(f"enhance, a JPEG of {size}", partial(command, "enhance", photo, "-o", out))
-        (folder / "room.exr").write_bytes(runner.run(Request(prompt=PROMPT, size=size)).encode("exr"))
+        (folder / "room.exr").write_bytes(runner.run(GenerateRequest(prompt=PROMPT, size=size)).encode("exr"))
         np.save(folder / "room.npy", np.asarray(compose(ROOM)[2]))
         given = (folder / "room.exr", "--layout", folder / "room.npy", "--no-furniture", "--size", size)
         report(f"explore, {size}", partial(command, "explore", *given, "-o", folder / "scene"), 1)
@@ -98,14 +104,14 @@ def http_and_blender(folder: Path) -> None:
     living_room.blockout()
     install_addon(folder)
     bpy.ops.panfusion.generate(prompt=PROMPT)
-    names = ("link.generation", "link.local", "work", "order", "explore")
+    names = ("link.generation", "link.local", "jobs.generate", "jobs.order", "jobs.explore")
     generation, local, work, order, explore = (sys.modules[f"bl_ext.demo.panfusion.{name}"] for name in names)
     client = local.recorded()[0]
     for size in SIZES:
         report(f"HTTP, {size}", lambda size=size: drive(generation.generate(client, {"prompt": PROMPT, "size": size})))  # type: ignore[misc]
 
-    job, answers = client.call("POST", "jobs", {"prompt": PROMPT, "steps": 150}), []
-    while client.call("GET", f"jobs/{job['id']}")["state"] != "done":
+    job, answers = client.submit({"prompt": PROMPT, "steps": 150}), []
+    while client.job(job.id).state != "done":
         start = time.perf_counter()
         client.check()
         answers.append(time.perf_counter() - start)
@@ -113,23 +119,20 @@ def http_and_blender(folder: Path) -> None:
     median, worst = 1000 * statistics.median(answers), 1000 * max(answers)
     print(f"| HTTP, status during a job | median {median:.0f} ms | worst {worst:.0f} ms |")
 
-    def from_panel(act: Callable[[Any], Any], **given: Any) -> Any:
-        def steps() -> Any:
-            settings = bpy.context.scene.panfusion
-            yield from act(
-                order.read(bpy.context, lambda name: given.get(name, getattr(settings, name)), new_seed=True)
-            )
+    def from_panel(act: Callable[[object], Iterator[object]], **given: object) -> str:
+        def steps() -> Iterator[object]:
+            panel = bpy.context.scene.panfusion
+            values = {name: getattr(panel, name) for name in type(panel).__annotations__}
+            options = SimpleNamespace(**values | {"prompt": PROMPT, "outside": ""} | given)
+            yield from act(order.read(bpy.context, options, new_seed=True))
 
-        given.setdefault("prompt", PROMPT)
         return drive(steps())
 
     whole = partial(work.generate, count=1, download=False, can_ask=False)
     for size in SIZES:
         report(f"Blender, room to world, {size}", partial(from_panel, whole, size=size))
-        route = {"step_length": 0.25, "step_count": 2}
-        option = partial(getattr, bpy.context.scene.panfusion)
         original = bpy.context.scene.world.name
-        steps = explore.make_explorable(bpy.context, option, route, download=False)
+        steps = explore.make_explorable(bpy.context, bpy.context.scene.panfusion, download=False)
         report(f"Blender, making it explorable, {size}", partial(drive, steps), 1)
         bpy.ops.panfusion.apply(world=original)
 

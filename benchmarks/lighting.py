@@ -15,10 +15,10 @@ from typing import Any
 
 import numpy as np
 
-from panfusion.color import from_srgb8
 from panfusion.formats.pictures import decode_picture
 from panfusion.hdr.measure import exposed, lighting_error
 from panfusion.hdr.recovery import networks, recover
+from panfusion.imaging.color import from_srgb8
 from panfusion.training.hdr import groups
 
 

@@ -7,7 +7,7 @@ import csv
 from collections import Counter
 from pathlib import Path
 
-from panfusion.outside import derive
+from panfusion.prompts.outside import derive
 
 
 def main() -> None:

@@ -13,13 +13,13 @@ from unittest.mock import patch
 import bpy
 import numpy as np
 from bpy.types import Object
-from panfusion_backend.result import Result, described
+from panfusion_backend.tasks.result import Result, with_light
 
 from benchmarks.blender import render_linear, run_with_addon
 from benchmarks.rooms import ROOMS
 from examples.light_a_room import MODULE
-from panfusion.color import LUMA
-from panfusion.files import muted
+from panfusion.imaging.color import LUMA
+from panfusion.runtime.files import muted
 
 NAMES = ("living room", "small window", "pitched roof", "windowless")
 PROMPTS = {"overcast": "an overcast room", "night": "a room at night", "sunny": "a sunlit room"}
@@ -64,7 +64,7 @@ def balls(places: np.ndarray) -> np.ndarray:
 
 def paint_with(radiance: np.ndarray, generation: ModuleType) -> None:
     """Generate, with this panorama in place of the backend's. `generation` is the add-on's module of that name."""
-    header = described(radiance, {})
+    header = with_light(radiance, {})
     result = generation.Result(Result(radiance, header).encode("exr"), np.zeros((8, 16, 3), np.uint8), header, [])
 
     def answer(*_: object) -> object:

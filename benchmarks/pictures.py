@@ -13,18 +13,19 @@ from pathlib import Path
 
 import bpy
 import numpy as np
-from panfusion_backend.request import Request
-from panfusion_backend.runner import Runner
+from panfusion_backend.tasks.requests import EnhanceRequest, GenerateRequest
+from panfusion_backend.tasks.runner import Runner
 from PIL import Image, ImageDraw
 
-from panfusion.color import LUMA, from_srgb8, to_srgb8
-from panfusion.files import muted
 from panfusion.formats.export import encode_exr, encode_png, tone_map
 from panfusion.formats.pictures import decode_picture
 from panfusion.hdr import expand
 from panfusion.hdr.measure import irradiance
-from panfusion.resize import resize
-from panfusion.warp import View
+from panfusion.imaging.color import LUMA, from_srgb8, to_srgb8
+from panfusion.imaging.resize import resize
+from panfusion.imaging.warp import View
+from panfusion.models.store import ModelSpec
+from panfusion.runtime.files import muted
 
 HERE = Path(__file__).parent
 LIGHTING = runpy.run_path(str(HERE / "lighting.py"))
@@ -83,14 +84,14 @@ def balls(path: Path) -> None:
 
 def poles(path: Path) -> None:
     """A photograph's middle rows, stretched to the poles, are pinched just as a model's are."""
-    runner, row = Runner("starter"), []
+    runner, row = Runner(ModelSpec(name="starter")), []
     for name in ("forest", "courtyard"):
         image = encode_png(resize(np.ascontiguousarray(HDRIS[name][130:380]), 1024), {})
         for repair in (False, True):
-            radiance = runner.run(Request(task="enhance", image=image, repair=repair)).radiance
+            radiance = runner.run(EnhanceRequest(image=image, repair=repair)).radiance
             row.append(("after" if repair else "before", View(0, 90, 70, 180, 180).take(radiance)))
     for repair in (False, True):
-        radiance = runner.run(Request(prompt="a bedroom at night", seed=1, repair=repair)).radiance
+        radiance = runner.run(GenerateRequest(prompt="a bedroom at night", seed=1, repair=repair)).radiance
         row.append((f"starter, {'after' if repair else 'before'}", View(0, 90, 70, 180, 180).take(radiance)))
     sheet([row], path)
 

@@ -22,8 +22,8 @@ from PIL import Image, ImageDraw
 from benchmarks.blender import render_linear, run_with_addon
 from benchmarks.rooms import ROOMS
 from examples.light_a_room import MODULE
-from panfusion.color import LUMA
-from panfusion.files import muted
+from panfusion.imaging.color import LUMA
+from panfusion.runtime.files import muted
 
 PROMPTS = {"sunny": "a sunlit room", "overcast": "a room on an overcast day", "night": "a room at night"}
 WIDTH, HEIGHT = 320, 180

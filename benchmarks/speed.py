@@ -16,15 +16,15 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import diffusers
 import torch
 
 from panfusion import PanFusionAdapter, PanFusionPipeline
-from panfusion.hardware import choose_device, choose_dtype, release_memory
-from panfusion.memory import twin
-from panfusion.models.loading import place
+from panfusion.models.placing import place
+from panfusion.runtime.copies import Model, shallow_copy
+from panfusion.runtime.hardware import choose_device, choose_dtype, release_memory
+from panfusion.runtime.placement import Offload
 
 CONFIGS = json.loads((Path(__file__).parent.parent / "tests/reference/configs.json").read_text())
 NARROW_UNET = {"block_out_channels": [128, 256, 512, 512], "attention_head_dim": [2, 4, 8, 8]}
@@ -41,13 +41,13 @@ class Bench:
         self.text = torch.randn(40, 77, 1024, device=device)
         self.embeds = {"prompt_embeds": self.text[:1], "negative_prompt_embeds": self.text[1:2]}
 
-    def copy(self, model: Any, dtype: torch.dtype) -> Any:
+    def copy(self, model: Model, dtype: torch.dtype) -> Model:
         """So that what one side does to its weights' type or order never reaches the other."""
-        new = twin(model)
+        new = shallow_copy(model)
         new.load_state_dict({key: value.to(dtype) for key, value in model.state_dict().items()}, assign=True)
         return new
 
-    def seconds(self, work: Callable[..., Any], warm_up: Callable[[], Any]) -> float:
+    def seconds(self, work: Callable[[], torch.Tensor], warm_up: Callable[[], torch.Tensor]) -> float:
         warm_up().cpu()
         times = []
         for _ in range(self.rounds):
@@ -68,18 +68,27 @@ class Bench:
 
         return self.seconds(partial(calls, self.steps), partial(calls, 1)) * STEPS / self.steps
 
-    def ours(self, dtype: torch.dtype, scheduler: Any, offload: Any = "none", *, both: bool, **defaults: Any) -> Any:
+    def ours(
+        self,
+        dtype: torch.dtype,
+        scheduler: Callable[..., diffusers.SchedulerMixin],
+        offload: Offload = "none",
+        *,
+        both: bool,
+        **defaults: float,
+    ) -> PanFusionPipeline:
         unet, vae = self.copy(self.unet, dtype), self.copy(self.vae, torch.float32)
         adapter = PanFusionAdapter.from_unet(unet).to(dtype) if both else None
-        pipe = PanFusionPipeline(vae, unet, scheduler(**CONFIGS["scheduler"]), adapter=adapter, **defaults)
+        pipe = PanFusionPipeline(vae, unet, scheduler(**CONFIGS["scheduler"]), adapter=adapter)
+        pipe.register_to_config(**defaults)
         pipe.set_progress_bar_config(disable=True)
         place(pipe, self.device, offload)
         return pipe
 
-    def call(self, pipe: Any, **options: Any) -> torch.Tensor:
+    def call(self, pipe: diffusers.DiffusionPipeline, **options: object) -> torch.Tensor:
         return pipe(**self.embeds | {"output_type": "pt"} | options).images
 
-    def timed(self, pipe: Any, quality: str) -> float:
+    def timed(self, pipe: PanFusionPipeline, quality: str) -> float:
         """A whole call. Where only some steps run, one is still added for the decoding."""
         warm_up = partial(self.call, pipe, num_inference_steps=4 if quality == "published" else 1, output_type="latent")
         if quality != "published" or self.steps == STEPS:
@@ -99,7 +108,7 @@ class Bench:
         return self.seconds(partial(call, num_inference_steps=20), partial(call, num_inference_steps=1))
 
 
-def _euler(**config: Any) -> Any:
+def _euler(**config: object) -> diffusers.SchedulerMixin:
     return diffusers.EulerAncestralDiscreteScheduler.from_config(config)
 
 

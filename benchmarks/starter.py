@@ -1,23 +1,20 @@
-"""Measures the starter on unseen prompts and rooms, with and without its second branch.
+"""Measures how well the starter follows prompts that are unlike its training captions.
 
     python -m benchmarks.starter [--work runs/starter] [--sheet docs/images/starter.jpg]
 
-The scenes are 200 rooms and 50 landscapes that it was not trained on, each with a caption that no training scene has.
-A small network that has seen only rendered scenes judges whether a picture shows what its caption states. It also
-judges the prompts of prompts.tsv: sentences unlike any caption, and prompts whose telling words occur in no caption.
-Missing scenes are rendered first. The other figures are those of `panfusion evaluate --side 112`.
+A small network that has seen only rendered scenes judges whether a picture shows what its prompt states. The prompts
+are in prompts.tsv: sentences unlike any caption, and prompts whose telling words occur in no caption. Missing scenes
+are rendered first.
 """
 
 import argparse
 import csv
-import time
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from random import Random
-from typing import Any
 
 import numpy as np
 import torch
@@ -26,22 +23,16 @@ from torch import nn
 from tqdm import tqdm
 
 from panfusion import models
-from panfusion.evaluation.measures import Judge
-from panfusion.evaluation.networks import Choice, Networks
-from panfusion.evaluation.report import SHOWN, paint, table
-from panfusion.scenes.captions import caption
-from panfusion.scenes.dataset import HEIGHT, build_dataset, picture_path, subject_of
-from panfusion.scenes.subject import Subject
 from panfusion.training.data import Panoramas
 from panfusion.training.examples import Example, find_examples
 from panfusion.training.starter import RECIPES
+from panfusion.training.synthetic.captions import caption
+from panfusion.training.synthetic.dataset import HEIGHT, build_dataset, picture_path, subject_of
+from panfusion.training.synthetic.subject import Subject
 
-WAYS: dict[str, tuple[int, dict[str, Any]]] = {
-    "the panorama branch alone": (0, {"views": False}),
-    "both branches": (0, {"views": True}),
-    "the panorama branch alone, other seeds": (1000, {"views": False}),
-    "both branches, separate noise": (0, {"views": True, "shared_noise": False}),
-}
+Classifier = Callable[[torch.Tensor], str]
+Facts = dict[str, str | None]
+
 SHEET = (
     "a sunlit loft with white walls; a bedroom with blue walls at night; a yellow kitchen in the morning; "
     "a red living room at sunset; an office with green walls on a rainy day; a purple gallery in the evening; "
@@ -59,7 +50,7 @@ def features(pictures: np.ndarray) -> torch.Tensor:
     return torch.from_numpy(spread).float().flatten(1) - 0.5
 
 
-def train_judge(inputs: torch.Tensor, labels: list[str]) -> tuple[Callable[[torch.Tensor], str], float]:
+def train_judge(inputs: torch.Tensor, labels: list[str]) -> tuple[Classifier, float]:
     """A classifier, and its accuracy on the tenth of the renders that it did not learn from."""
     names, held = sorted(set(labels)), len(labels) // 10
     targets = torch.tensor([names.index(label) for label in labels])
@@ -76,13 +67,13 @@ def train_judge(inputs: torch.Tensor, labels: list[str]) -> tuple[Callable[[torc
     return lambda one: names[network(one).argmax()], accuracy
 
 
-def facts_of(subject: Subject) -> dict[str, str | None]:
+def facts_of(subject: Subject) -> Facts:
     if subject.indoors:
         return {"place": "indoors", "time": subject.time, "walls": subject.walls}
     return {"place": "outdoors", "time": subject.time, "weather": subject.weather}
 
 
-def train_judges(folder: Path) -> dict[str, Callable[[torch.Tensor], str]]:
+def train_judges(folder: Path) -> dict[str, Classifier]:
     build_dataset(folder, numbers := range(RECIPES["starter"].scenes))
     rendered = features(np.stack([np.asarray(Image.open(picture_path(folder, number))) for number in numbers]))
     truths, judges = [facts_of(subject_of(number)) for number in numbers], {}
@@ -93,8 +84,8 @@ def train_judges(folder: Path) -> dict[str, Callable[[torch.Tensor], str]]:
     return judges
 
 
-def unseen(work: Path) -> tuple[Panoramas, list[dict[str, Any]]]:
-    """The scenes, and the facts that each one's caption states."""
+def unseen(work: Path) -> tuple[Panoramas, list[Facts]]:
+    """200 rooms and 50 landscapes that it was not trained on, each with a new caption, and the facts that each one's caption states."""
     later = range(RECIPES["starter"].scenes, RECIPES["starter"].scenes + 1000)
     rooms, others = ([number for number in later if subject_of(number).indoors == indoors] for indoors in (True, False))
     build_dataset(work / "unseen", numbers := sorted(rooms[:200] + others[:50]))
@@ -104,13 +95,14 @@ def unseen(work: Path) -> tuple[Panoramas, list[dict[str, Any]]]:
         assert isinstance(example, Example)
         words, subject = Random(number), subject_of(number)
         text, said = next(one for one in iter(partial(caption, words, subject), None) if one[0] not in known)
-        said |= {"indoors"} if "room" in said else set()
+        if "room" in said:
+            said.add("indoors")
         examples.append(replace(example, captions=(text,)))
         stated.append({fact: value for fact, value in facts_of(subject).items() if value in said})
     return Panoramas.load(list(examples), HEIGHT, work / "unseen"), stated
 
 
-def attributes(judges: dict[str, Any], pictures: np.ndarray, stated: list[dict[str, Any]]) -> str:
+def attributes(judges: dict[str, Classifier], pictures: np.ndarray, stated: list[Facts]) -> str:
     right = defaultdict(list)
     for picture, facts in zip(features(pictures), stated, strict=True):
         for fact, judge in judges.items():
@@ -122,20 +114,14 @@ def attributes(judges: dict[str, Any], pictures: np.ndarray, stated: list[dict[s
     )
 
 
-def measure(pipe: Any, draw: Callable[..., np.ndarray], work: Path) -> None:
-    judges, (data, stated) = train_judges(work / "data"), unseen(work)
+def measure(draw: Callable[..., np.ndarray], work: Path) -> None:
+    judges = train_judges(work / "data")
     with Path(__file__).with_name("prompts.tsv").open(encoding="utf-8") as file:
         rows = list(csv.DictReader(file, delimiter="\t"))
     for wording in dict.fromkeys(row["wording"] for row in rows):
         some = [(seed, row) for seed, row in enumerate(rows) if row["wording"] == wording]
         pictures = np.stack([draw(row["prompt"], seed) for seed, row in some])
         print(f"{wording}: {attributes(judges, pictures, [row for _, row in some])}", flush=True)
-    judge = Judge(data, Networks(Choice(side=112), pipe.device))
-    for name, (seed, options) in WAYS.items():
-        start, pictures = time.perf_counter(), paint(pipe, data, seed, **options)
-        seconds = (time.perf_counter() - start) / len(data)
-        print(f"\n{name}: {seconds:.2f} s each; attributes {attributes(judges, pictures, stated)}")
-        print(table(judge.score(pictures, paint(pipe, data, seed + len(data), SHOWN, **options))), flush=True)
 
 
 def contact_sheet(draw: Callable[..., np.ndarray], path: Path) -> None:
@@ -154,16 +140,17 @@ def main() -> None:
     parser.add_argument("--work", type=Path, default=Path("runs/starter"))
     parser.add_argument("--sheet", type=Path, help="draw the contact sheet to this file, and measure nothing")
     args = parser.parse_args()
-    pipe: Any = models.load(args.model)
+    pipe = models.load(args.model)
     pipe.set_progress_bar_config(disable=True)
 
     def draw(prompt: str, seed: int) -> np.ndarray:
-        return np.asarray(pipe(prompt, generator=torch.Generator().manual_seed(seed)).images[0])
+        (images,) = pipe(prompt, generator=torch.Generator().manual_seed(seed), return_dict=False)
+        return np.asarray(images[0])
 
     if args.sheet:
         contact_sheet(draw, args.sheet)
     else:
-        measure(pipe, draw, args.work)
+        measure(draw, args.work)
 
 
 if __name__ == "__main__":

@@ -8,11 +8,11 @@ from random import Random
 import numpy as np
 import trimesh
 
-from panfusion import sphere
-from panfusion.files import atomic, muted
-from panfusion.scenes.captions import caption
-from panfusion.scenes.dataset import compose, exposure, subject_of
-from panfusion.scenes.plan import distance_map
+from panfusion.imaging import sphere
+from panfusion.runtime.files import atomic, muted
+from panfusion.training.synthetic.captions import caption
+from panfusion.training.synthetic.dataset import compose, exposure, subject_of
+from panfusion.training.synthetic.plan import distance_map
 
 HEIGHT = 512
 EYES = [(0, 0, 0)] + [(x * far, y * far, 0) for x, y in ((1, 0), (0, -1), (-1, 0), (0, 1)) for far in (0.25, 0.5)]
@@ -30,7 +30,7 @@ def true_distances(triangles: np.ndarray, height: int) -> np.ndarray:
 
 def rooms(folder: Path, first: int) -> Iterator[dict[str, np.ndarray]]:
     """From scene number `first` on. What `folder` lacks is rendered, and kept there."""
-    from panfusion.scenes.cycles import Renderer
+    from panfusion.training.synthetic.cycles import Renderer
 
     folder.mkdir(parents=True, exist_ok=True)
     for number in (one for one in count(first) if subject_of(one).indoors):

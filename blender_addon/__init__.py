@@ -1,11 +1,9 @@
 """PanFusion for Blender: light a scene from a sentence."""
 
-from typing import Any
-
 import bpy
 
 from . import command, operators, preferences, settings
-from .activity import activity
+from .jobs.activity import activity
 from .link import local
 from .scene import nodes, sun_lamp
 from .ui import sidebar, widgets
@@ -13,16 +11,16 @@ from .ui import sidebar, widgets
 _register_classes, _unregister_classes = bpy.utils.register_classes_factory(
     (preferences.Preferences, *settings.CLASSES, *operators.CLASSES, *sidebar.CLASSES)
 )
-_commands: list[Any] = []
+_commands: list[object] = []
 
 
 @bpy.app.handlers.persistent
-def _before_render(*_: Any) -> None:
+def _before_render(*_: object) -> None:
     local.unload()
 
 
 @bpy.app.handlers.persistent
-def _before_load(*_: Any) -> None:
+def _before_load(*_: object) -> None:
     activity.forget_scene()
 
 

@@ -2,10 +2,10 @@
 
 import argparse
 import sys
+from collections.abc import Callable
 from functools import partial
 from itertools import groupby
 from pathlib import Path
-from typing import Any
 
 import bpy
 
@@ -55,19 +55,21 @@ def _image(text: str) -> str:
     return text if text in bpy.data.images else bpy.data.images.load(_absolute(text), check_existing=True).name
 
 
-def _add_argument(step: Any, prop: Any, is_required: bool) -> None:
-    name, options = prop.identifier, {"default": argparse.SUPPRESS, "help": prop.description or prop.name}
+def _add_argument(step: argparse.ArgumentParser, prop: bpy.types.Property, is_required: bool) -> None:
+    name = prop.identifier
+    flag = "--" + name.replace("_", "-")
+    text = prop.description or prop.name
     if prop.type == "BOOLEAN":
-        options["action"] = argparse.BooleanOptionalAction
-    elif prop.type == "ENUM":
-        options |= {"type": str.upper, "choices": prop.enum_items.keys()}
-    else:
-        kinds: dict[str, Any] = {"filepath": _absolute, "photo": _image, "mask": _image, "INT": int, "FLOAT": float}
-        options["type"] = kinds.get(name) or kinds.get(prop.type, str)
-    if name in _FIRST or is_required:
-        step.add_argument(name, **options | ({"nargs": "?"} if name == "prompt" else {}))
-    else:
-        step.add_argument("--" + name.replace("_", "-"), **options)
+        step.add_argument(flag, action=argparse.BooleanOptionalAction, default=argparse.SUPPRESS, help=text)
+        return
+    is_positional = name in _FIRST or is_required
+    nargs = "?" if name == "prompt" else None
+    argument = step.add_argument(name if is_positional else flag, nargs=nargs, default=argparse.SUPPRESS, help=text)
+    readers: dict[str, Callable[[str], object]]
+    readers = {"filepath": _absolute, "photo": _image, "mask": _image, "INT": int, "FLOAT": float, "ENUM": str.upper}
+    argument.type = readers.get(name) or readers.get(prop.type, str)
+    if prop.type == "ENUM":
+        argument.choices = prop.enum_items.keys()
 
 
 def _parser() -> argparse.ArgumentParser:

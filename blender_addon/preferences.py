@@ -1,9 +1,8 @@
 """The add-on's preferences. They are the only place where a token is kept, so none goes into a .blend."""
 
-from typing import Any
-
 import bpy
 from bpy.props import StringProperty
+from bpy.types import Context
 
 from .ui.setup import draw_preferences
 
@@ -22,5 +21,5 @@ class Preferences(bpy.types.AddonPreferences):
         name="Program", subtype="FILE_PATH", description="Your own 'panfusion' program, in place of the installed one"
     )
 
-    def draw(self, context: Any) -> None:
+    def draw(self, context: Context) -> None:
         draw_preferences(self, context)

@@ -1,6 +1,7 @@
 """The settings that are saved with a scene."""
 
-from typing import Any
+from types import SimpleNamespace
+from typing import TypeAlias
 
 import bpy
 from bpy.props import (
@@ -13,7 +14,7 @@ from bpy.props import (
     StringProperty,
 )
 
-from .activity import activity
+from .jobs.activity import activity
 
 # A .blend stores the numbers, so they never change.
 ROOMS = [
@@ -62,35 +63,22 @@ STYLES = [  # the description is what is added to the prompt
 SIZES = [("AUTO", "Automatic", "The model's own, and at least 1K", 0)]
 SIZES += [(f"{k}K", f"{k}K", f"{k * 1024} x {k * 512}", k * 1024) for k in (1, 2, 4, 8, 16)]
 
-# What a world remembers, and a script may give.
-STORED: tuple[str, ...] = (
-    "prompt",
-    "negative_prompt",
-    "style",
-    "seed",
-    "size",
-    "quality",
-    "model",
-    "detail",
-    "layout_strength",
-)
-STORED += ("room_use", "outside")
+
+def _model_names(self: bpy.types.bpy_struct, context: bpy.types.Context, text: str) -> list[tuple[str, str]]:
+    return [(one.name, one.licence) for one in activity.models if one.kind == "panorama"] or [("starter", "")]
 
 
-def _model_names(self: Any, context: Any, text: str) -> list[tuple[str, str]]:
-    return [(one["name"], one["licence"]) for one in activity.models if one["kind"] == "panorama"] or [("starter", "")]
+def _size_preset(self: "SceneSettings") -> int:
+    return self.size if self.size in [width for *_, width in SIZES] else 0
 
 
-def _size_preset(self: Any) -> int:
-    return self.size if self.size in [item[3] for item in SIZES] else 0
+def sent_properties(**options: object) -> dict[str, object]:
+    """The settings that are options of the backend's, under the same names.
 
-
-def generation_properties(**options: Any) -> dict[str, Any]:
-    """The settings that both the panel and the operator have."""
+    An entry here is all that it takes for one to be saved, offered to scripts, sent, and remembered by a world.
+    """
     return {
-        "prompt": StringProperty(name="Prompt", description="The place, its time of day and its weather", **options),
         "negative_prompt": StringProperty(name="Avoid", description="What to steer away from", **options),
-        "style": EnumProperty(name="Style", items=STYLES, **options),
         "quality": EnumProperty(name="Quality", items=QUALITIES, default="DEFAULT", **options),
         "model": StringProperty(
             name="Model", description="Leave it empty for the best one installed", search=_model_names, **options
@@ -98,6 +86,20 @@ def generation_properties(**options: Any) -> dict[str, Any]:
         "detail": FloatProperty(
             name="Detail", min=0, max=0.6, description="Paint detail into a large size. Slow; try 0.3", **options
         ),
+    }
+
+
+SENT = ("size", *sent_properties())
+# What a world remembers, for Reuse Settings.
+STORED = ("prompt", "style", "seed", "layout_strength", "room_use", "outside", *SENT)
+
+
+def generation_properties(**options: object) -> dict[str, object]:
+    """The settings that both the panel and the operator have."""
+    return {
+        "prompt": StringProperty(name="Prompt", description="The place, its time of day and its weather", **options),
+        "style": EnumProperty(name="Style", items=STYLES, **options),
+        **sent_properties(**options),
         "layout_strength": FloatProperty(
             name="Room Strength",
             min=0,
@@ -130,7 +132,7 @@ def generation_properties(**options: Any) -> dict[str, Any]:
     }
 
 
-def route_properties(**options: Any) -> dict[str, Any]:
+def route_properties(**options: object) -> dict[str, object]:
     """The same for Make Explorable."""
     return {
         "step_length": FloatProperty(
@@ -186,4 +188,7 @@ class SceneSettings(bpy.types.PropertyGroup):
 
 SceneSettings.__annotations__.update(generation_properties() | route_properties())
 
-CLASSES = (StandIn, Wall, Override, SceneSettings)
+# The panel's settings, or the same names with a script's arguments in their place.
+Options: TypeAlias = SceneSettings | SimpleNamespace
+
+CLASSES: tuple[type, ...] = (StandIn, Wall, Override, SceneSettings)

@@ -2,10 +2,10 @@
 
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from .model.adapter import PanFusionAdapter
+    from .network.adapter import PanFusionAdapter
     from .pipeline import PanFusionPipeline
 
 __all__ = ["STARTER", "PanFusionAdapter", "PanFusionPipeline"]
@@ -17,7 +17,7 @@ STARTER = Path(__file__).parent / "starter"
 _HOMES = {"PanFusionAdapter": ".model.adapter", "PanFusionPipeline": ".pipeline"}
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> type:
     # Importing torch takes seconds, and the command refuses bad input without it.
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,11 +1,10 @@
 """The diffusers pipeline."""
 
 import os
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple, NoReturn
 
-import numpy as np
 import torch
 from diffusers import (
     AutoencoderKL,
@@ -13,35 +12,44 @@ from diffusers import (
     ControlNetModel,
     DiffusionPipeline,
     ImagePipelineOutput,
+    StableDiffusionMixin,
     UNet2DConditionModel,
 )
 from diffusers.image_processor import PipelineImageInput, VaeImageProcessor
+from diffusers.loaders import StableDiffusionXLLoraLoaderMixin
 from diffusers.schedulers import KarrasDiffusionSchedulers
-from diffusers.utils.torch_utils import randn_tensor
 from huggingface_hub import snapshot_download
 from numpy.typing import ArrayLike
 from torch import Tensor
 from transformers import CLIPTextModel, CLIPTextModelWithProjection, PreTrainedTokenizerBase
 
-from . import inputs, sphere
 from .errors import BlankResultError, PanFusionError
-from .graphs import Replayed
-from .latents import Codec
-from .memory import Placement
-from .model.adapter import PanFusionAdapter
-from .model.branch import layer
-from .model.compiled import CompiledLayer
-from .model.denoiser import Denoiser
-from .model.rig import Rig
-from .prompts import Text
-from .quality import Quality, named
-from .sampling import Packing, Predictor, denoise
-from .weights import checkpoint, lora, single_file
+from .imaging.layout import ENCODINGS
+from .loaders import checkpoint, lora, single_file
+from .model.adapter import PanFusionAdapter  # diffusers loads it only from a module that is imported already
+from .network.architectures import Embeddings, architecture_of
+from .network.rig import RigCache
+from .quality import Quality, find_quality
+from .runtime.placement import Offload, Placement
+from .sampling.callbacks import TENSOR_INPUTS, Callback, StepCallback
+from .sampling.codec import Codec, scale_factor_of
+from .sampling.loop import Generators, denoise
+from .sampling.prompts import PromptEncoder, Prompts, as_prompts, guided_batch
+from .sampling.sampler import Canvas, Layout, Sampler
+from .sampling.schedule import choose_scheduler
+from .speedups import Speedups
+from .speedups.compiled import CompileBackend, CompiledLayer
 
-Callback = Callable[[Any, int, Tensor, dict[str, Tensor]], dict[str, Tensor] | None]
+
+class CallPlan(NamedTuple):
+    """What a call does, once the model's defaults are filled in."""
+
+    quality: Quality
+    steps: int
+    views: bool
 
 
-class PanFusionPipeline(DiffusionPipeline):
+class PanFusionPipeline(DiffusionPipeline, StableDiffusionMixin, StableDiffusionXLLoraLoaderMixin):
     """Makes equirectangular panoramas from a prompt and, with a ControlNet, from a room's distance map.
 
     Args:
@@ -58,7 +66,7 @@ class PanFusionPipeline(DiffusionPipeline):
     """
 
     _optional_components = ["text_encoder", "tokenizer", "adapter", "controlnet", "text_encoder_2", "tokenizer_2"]
-    _callback_tensor_inputs = ["latents", "denoised"]
+    _callback_tensor_inputs = TENSOR_INPUTS
 
     def __init__(
         self,
@@ -83,12 +91,10 @@ class PanFusionPipeline(DiffusionPipeline):
         default_shortcuts: bool = True,
     ) -> None:
         super().__init__()
-        shape = unet.config
-        if shape.addition_embed_type not in (None, "text_time") or shape.class_embed_type or shape.time_cond_proj_dim:
-            raise PanFusionError("this UNet needs more than a prompt; use a plain SD 1.5, SD 2 or SDXL model")
-        if shape.in_channels != vae.config.latent_channels:
+        self.architecture = architecture_of(unet.config)
+        if unet.config.in_channels != vae.config.latent_channels:
             raise PanFusionError("this UNet is for inpainting or another task; use a text-to-image model")
-        if shape.addition_embed_type and adapter is not None:
+        if adapter is not None and not self.architecture.supports_views:
             raise PanFusionError("the second branch needs an SD 1.5 or SD 2 UNet, and this is SDXL's")
         self.register_modules(
             vae=vae,
@@ -113,14 +119,13 @@ class PanFusionPipeline(DiffusionPipeline):
             default_views=default_views,
             default_shortcuts=default_shortcuts,
         )
-        self.vae_scale_factor = 2 ** (len(self.vae.config.block_out_channels) - 1)
+        self.vae_scale_factor = scale_factor_of(vae)
         self.image_processor = VaeImageProcessor(vae_scale_factor=self.vae_scale_factor)
-        self.mask_processor = VaeImageProcessor(do_normalize=False, do_convert_grayscale=True)
-        self._geometry: dict[tuple[object, ...], list[Rig]] = {}
+        self._rigs = RigCache()
+        self._speedups = Speedups()
         self._offloaded: Placement | None = None
-        self._compiled: CompiledLayer | None = None
-        self._graphs = False
-        self._interrupt, self._num_timesteps = False, 0
+        self._interrupt = False
+        self._num_timesteps = 0
 
     @classmethod
     def from_single_file(
@@ -139,7 +144,9 @@ class PanFusionPipeline(DiffusionPipeline):
         return cls(**reader.load_components(Path(path), os.fspath(base), dtype or torch_dtype))
 
     @classmethod
-    def from_pretrained(cls, pretrained_model_name_or_path: str | os.PathLike[str], **kwargs: Any) -> Any:
+    def from_pretrained(
+        cls, pretrained_model_name_or_path: str | os.PathLike[str], **kwargs: object
+    ) -> "PanFusionPipeline":
         """As in diffusers, but fp32 unless told otherwise: transformers alone would keep a stored fp16.
 
         A `controlnet` that is passed in is taken to be a public depth ControlNet, unless `layout_encoding` is given.
@@ -151,39 +158,57 @@ class PanFusionPipeline(DiffusionPipeline):
         return super().from_pretrained(os.fspath(pretrained_model_name_or_path), **kwargs)
 
     @classmethod
-    def download(cls, pretrained_model_name: str, **kwargs: Any) -> Any:
+    def download(cls, pretrained_model_name: str, **kwargs: object) -> str | os.PathLike[str]:
         """diffusers refuses to download a component of a class that is not its own, such as the adapter."""
         names = ("revision", "cache_dir", "token", "force_download", "local_files_only")
         options = {name: kwargs[name] for name in names if name in kwargs}
-        if cls.load_config(pretrained_model_name, **options).get("adapter", [None])[0] is None:
+        adapter_module, _ = cls.load_config(pretrained_model_name, **options).get("adapter", (None, None))
+        if adapter_module is None:
             return super().download(pretrained_model_name, **kwargs)
-        return snapshot_download(pretrained_model_name, allow_patterns=["*.json", "*.txt", "*.safetensors"], **options)
+        options["allow_patterns"] = ["*.json", "*.txt", "*.safetensors"]
+        return snapshot_download(pretrained_model_name, **options)  # type: ignore[call-overload]
+
+    def load_lora_weights(
+        self,
+        pretrained_model_name_or_path_or_dict: str | os.PathLike[str] | dict[str, Tensor],
+        adapter_name: str | None = None,
+        **kwargs: object,
+    ) -> None:
+        """As in diffusers. The LoRA acts on both branches."""
+        loader = self.architecture.lora_loader
+        loader.load_lora_weights(self, pretrained_model_name_or_path_or_dict, adapter_name, **kwargs)
 
     def merge_lora(self, path: str | os.PathLike[str], scale: float = 1.0) -> None:
         """Add a LoRA file, in diffusers' or kohya's format, to the UNet's and the text encoders' weights for good."""
         lora.merge(self, Path(path), scale)
 
+    def _offload(self, offload: Offload, gpu_id: int | None, device: torch.device | str) -> None:
+        super().to("cpu")
+        self._offloaded = Placement(torch.device(device if gpu_id is None else f"{device}:{gpu_id}"), offload)
+
     def enable_model_cpu_offload(self, gpu_id: int | None = None, device: torch.device | str = "cuda") -> None:
         """Keep the weights in the computer's memory, bring each model over while it runs, and work in chunks."""
-        super().to("cpu")
-        self._offloaded = Placement(torch.device(device if gpu_id is None else f"{device}:{gpu_id}"), "model")
+        self._offload("model", gpu_id, device)
 
     def enable_sequential_cpu_offload(self, gpu_id: int | None = None, device: torch.device | str = "cuda") -> None:
         """The same a layer at a time, which takes the least memory and the most time."""
-        self.enable_model_cpu_offload(gpu_id, device)
-        self._offloaded = Placement(self.placement.device, "layer")
+        self._offload("layer", gpu_id, device)
 
-    def enable_compile(self, backend: Any = "inductor") -> None:
+    def enable_group_offload(self, *args: object, **kwargs: object) -> NoReturn:
+        raise PanFusionError("group offloading is not supported; use enable_sequential_cpu_offload")
+
+    def enable_compile(self, backend: CompileBackend = "inductor") -> None:
         """Note the shapes that calls use, for `compile_next`. A call itself never compiles."""
-        self._compiled = CompiledLayer(backend)
+        self._speedups.compiled_layer = CompiledLayer(backend)
 
     def compile_next(self) -> bool:
         """Compile a layer that a call has used, for the calls to come. False says that there is no more to do."""
-        return self._compiled is not None and self._compiled.compile_next()
+        layer = self._speedups.compiled_layer
+        return layer is not None and layer.compile_next()
 
     def enable_cuda_graphs(self) -> None:
         """Replay repeated steps as CUDA graphs, where nothing is offloaded. This has not yet run on a GPU."""
-        self._graphs = True
+        self._speedups.cuda_graphs = True
 
     def remove_all_hooks(self) -> None:
         """End offloading. The weights stay where they are."""
@@ -210,39 +235,86 @@ class PanFusionPipeline(DiffusionPipeline):
         """A picture's sides are multiples of this."""
         return self.vae_scale_factor * 2 ** (len(self.unet.down_blocks) - 1)
 
-    @property
-    def encoders(self) -> list[tuple[Any, Any]]:
-        pairs = (self.tokenizer, self.text_encoder), (self.tokenizer_2, self.text_encoder_2)
-        return [(tokenizer, model) for tokenizer, model in pairs if tokenizer is not None and model is not None]
+    def plan(self, quality: str | Quality, steps: int | None = None, views: bool | None = None) -> CallPlan:
+        if quality == "default" and not self.config.default_shortcuts:
+            quality = "published"
+        quality = find_quality(quality)
+        if steps is None:
+            steps = min(self.config.default_steps, quality.steps or self.config.default_steps)
+        if steps < 1:
+            raise PanFusionError(f"num_inference_steps must be at least 1, not {steps}")
+        if views is None:
+            views = self.config.default_views and quality.views > 0
+        return CallPlan(quality, steps, views and self.adapter is not None)
 
-    def _quality(self, quality: str | Quality) -> Quality:
-        return named("published" if quality == "default" and not self.config.default_shortcuts else quality)
+    def prompt_encoder(self) -> PromptEncoder:
+        tokenizers = []
+        encoders = []
+        for tokenizer, encoder in (self.tokenizer, self.text_encoder), (self.tokenizer_2, self.text_encoder_2):
+            if tokenizer is not None and encoder is not None:
+                tokenizers.append(tokenizer)
+                encoders.append(encoder)
+        return PromptEncoder(self.architecture, tokenizers, encoders, self.placement)
 
-    def plan(self, quality: str | Quality, steps: int | None = None, views: bool | None = None) -> tuple[int, bool]:
-        """The steps that a call takes, and whether it runs the view branch."""
-        quality, own = self._quality(quality), self.config.default_steps
-        views = self.config.default_views and quality.views > 0 if views is None else views
-        return min(own, quality.steps or own) if steps is None else steps, views and self.adapter is not None
+    def _embed(
+        self,
+        prompts: Prompts | None,
+        negatives: Prompts | None,
+        *,
+        guided: bool,
+        copies: int,
+        clip_skip: int | None,
+        trigger_words: bool = True,
+    ) -> tuple[Embeddings, Embeddings | None]:
+        """The prompts and, with guidance, the negative ones. Both get the model's own words."""
+        if not prompts:
+            raise PanFusionError("give a prompt or prompt_embeds")
+        if trigger_words and isinstance(prompts, list):
+            prompts = [self.config.prompt_template.replace("{prompt}", prompt) for prompt in prompts]
 
-    def _rigs(self, height: int) -> list[Rig]:
-        """The cameras after each quarter turn. Their geometry is kept until the size, device or type changes."""
-        key = (height, self.placement.device, self.unet.dtype)
-        if key not in self._geometry:
-            self._geometry = {key: [Rig(sphere.cameras(turns)) for turns in range(4)]}
-        return self._geometry[key]
+        def for_unet(x: Tensor) -> Tensor:
+            return x.to(self.placement.device, self.unet.dtype).repeat_interleave(copies, 0)
+
+        if not guided:
+            return self.prompt_encoder().embed(prompts, clip_skip=clip_skip).map(for_unet), None
+        if negatives is None:
+            usual = self.config.default_negative_prompt
+            if usual is None:
+                usual = self.architecture.empty_negative_prompt(self.config.force_zeros_for_empty_prompt)
+            negatives = None if usual is None else [usual]
+        positive, negative = self.prompt_encoder().embed_pair(prompts, negatives, clip_skip)
+        return positive.map(for_unet), negative.map(for_unet)
+
+    def encode_prompt(
+        self,
+        prompt: str | list[str] | None,
+        device: torch.device | str | None = None,
+        num_images_per_prompt: int = 1,
+        do_classifier_free_guidance: bool = True,
+        negative_prompt: str | list[str] | None = None,
+        *,
+        clip_skip: int | None = None,
+    ) -> tuple[Tensor | None, ...]:
+        """The embeddings that a call with this prompt would use, so with the model's trigger words.
+
+        As in diffusers, it returns `prompt_embeds` and `negative_prompt_embeds`, and for SDXL their pooled forms too.
+        """
+        positive, negative = self._embed(
+            as_prompts(prompt),
+            as_prompts(negative_prompt),
+            guided=do_classifier_free_guidance,
+            copies=num_images_per_prompt,
+            clip_skip=clip_skip,
+        )
+        tensors = [positive.tokens, None if negative is None else negative.tokens]
+        if self.architecture.has_pooled_embeddings:
+            tensors += [positive.pooled, None if negative is None else negative.pooled]
+        return tuple(None if tensor is None else tensor.to(device) for tensor in tensors)
 
     @torch.no_grad()
     def decode(self, latents: Tensor, wrap: bool = True) -> Tensor:
         """Panorama latents as seamless pictures in [-1, 1]."""
         return Codec(self.vae, self.placement, wrap=wrap).decode(latents)
-
-    @torch.no_grad()
-    def round_trip(self, image: PipelineImageInput) -> np.ndarray:
-        """Panoramas in [0, 1] as the VAE alone would change them."""
-        codec = Codec(self.vae, self.placement, wrap=True)
-        return self.image_processor.postprocess(
-            codec.decode(codec.encode(self.image_processor.preprocess(image))), "np"
-        )
 
     @torch.no_grad()
     def __call__(
@@ -255,7 +327,7 @@ class PanFusionPipeline(DiffusionPipeline):
         num_inference_steps: int | None = None,
         guidance_scale: float | None = None,
         num_images_per_prompt: int = 1,
-        generator: torch.Generator | list[torch.Generator] | None = None,
+        generator: Generators = None,
         latents: Tensor | None = None,
         prompt_embeds: Tensor | None = None,
         negative_prompt_embeds: Tensor | None = None,
@@ -274,7 +346,9 @@ class PanFusionPipeline(DiffusionPipeline):
         tile: int | None = None,
         pooled_prompt_embeds: Tensor | None = None,
         negative_pooled_prompt_embeds: Tensor | None = None,
-    ) -> ImagePipelineOutput | tuple[Any]:
+        clip_skip: int | None = None,
+        callback_on_step_end_tensor_inputs: list[str] | None = None,
+    ) -> ImagePipelineOutput | tuple[PipelineImageInput]:
         """Make panoramas. Arguments that diffusers' Stable Diffusion pipelines have mean the same here.
 
         Args:
@@ -289,70 +363,63 @@ class PanFusionPipeline(DiffusionPipeline):
             wrap: False paints a flat picture of any shape, with no wrapping, rotation or trigger words.
             tile: Paint the panorama as flat tiles of this many pixels, to add detail to a large `image`.
         """
-        height, width = inputs.size(self, height, width, latents, wrap)
-        quality = self._quality(quality)
-        steps, views = self.plan(quality, num_inference_steps, views)
+        plan = self.plan(quality, num_inference_steps, views)
+        callback = StepCallback(callback_on_step_end, callback_on_step_end_tensor_inputs)
         guidance = self.config.default_guidance if guidance_scale is None else guidance_scale
-        if steps < 1:
-            raise PanFusionError(f"num_inference_steps must be at least 1, not {steps}")
-        if layout is not None and self.controlnet is None:
-            raise PanFusionError("this pipeline has no layout ControlNet: load the model with panfusion.models.load")
-        if layout is not None and (tile or width != 2 * height):
-            raise PanFusionError("a layout needs a whole 2:1 picture, without tiles")
-        if mask_image is not None and image is None:
-            raise PanFusionError("mask_image needs an image")
-        placement, guided, whole = self.placement, guidance > 1, wrap and tile is None
-        views = views and whole
+        usual_height = self.native_height if latents is None else latents.shape[-2] * self.vae_scale_factor
+        height = height or (width // 2 if width else usual_height)
+        canvas = Canvas(height, width or 2 * height, wrap, tile)
+        canvas.check(self.size_unit)
 
-        given = (negative_prompt_embeds, negative_pooled_prompt_embeds), (prompt_embeds, pooled_prompt_embeds)
-        embeds = [None if tokens is None else Text(tokens, pooled) for tokens, pooled in given]
-        text = inputs.text(
-            self, prompt, negative_prompt, embeds, guided, self.config.prompt_template if whole else "{prompt}"
+        positive, negative = self._embed(
+            as_prompts(prompt, prompt_embeds, pooled_prompt_embeds),
+            as_prompts(negative_prompt, negative_prompt_embeds, negative_pooled_prompt_embeds),
+            guided=guidance > 1,
+            copies=num_images_per_prompt,
+            clip_skip=clip_skip,
+            trigger_words=canvas.is_whole_panorama,
         )
-        text = text.map(lambda x: x.repeat_interleave(num_images_per_prompt, 0))
-        noise = inputs.noise(self, len(text.tokens) // (1 + guided), height, width, generator, latents)
-        rigs = self._rigs(height) if views else []
-        parts = [noise, rigs[0].sample(noise, self.adapter.config.view_size)] if views else [noise]
-        if views and not shared_noise:
-            own = randn_tensor((len(noise), parts[1].numel() // len(noise)), generator, noise.device, noise.dtype)
-            parts[1] = own.view_as(parts[1])
-        packing = Packing([part.shape for part in parts])
-        start = None if image is None else inputs.start(self, image, mask_image, strength, packing, rigs, wrap)
-
-        denoiser = Denoiser(
-            self.unet,
-            self.adapter,
-            None if layout is None else self.controlnet,
-            pano=whole,
-            views=views or not whole,
-            text=None if placement.chunked else text.tokens,
-            placement=placement,
-            layer=layer if self._compiled is None or placement.chunked else self._compiled,
+        has_views = plan.views and canvas.is_whole_panorama
+        sampler = Sampler(
+            unet=self.unet,
+            vae=self.vae,
+            adapter=self.adapter,
+            controlnet=self.controlnet,
+            placement=self.placement,
+            rigs=self._rigs.get(height, self.placement.device, self.unet.dtype) if has_views else [],
+            canvas=canvas,
+            batch=len(positive.tokens),
         )
-        steering = None if layout is None else inputs.steering(self, denoiser, layout, layout_strength, height)
-        factor, tile = self.vae_scale_factor, tile and tile // self.vae_scale_factor
-        predict: Any = Predictor(
-            denoiser, packing, text, guidance, quality, factor, wrap, placement.chunked, rigs, steering, tile
+        noise = sampler.noise(generator, latents, shared=shared_noise)
+        start = sampler.start(image, mask_image, strength)
+        predictor = sampler.predictor(
+            text=positive if negative is None else guided_batch(negative, positive),
+            guidance=guidance,
+            layout=None if layout is None else Layout(layout, layout_strength, ENCODINGS[self.config.layout_encoding]),
         )
-        if self._graphs and Replayed.suits(predict):
-            predict = Replayed(predict)
+        steps = denoise(
+            predict=self._speedups.wrap(predictor, plan.quality),
+            plan_steps=partial(predictor.plan_steps, plan.quality),
+            scheduler=choose_scheduler(
+                self.scheduler, plan.quality, fewer_steps=plan.steps < self.config.default_steps
+            ),
+            noise=noise,
+            steps=plan.steps,
+            generator=generator,
+            start=start,
+        )
 
         self._interrupt = False
-        with self.progress_bar(total=steps) as bar:
-            solver = quality.solver(self.scheduler, fewer=steps < self.config.default_steps)
-            for step in denoise(predict, solver, packing.pack(parts), steps, generator, start):
+        with self.progress_bar(total=plan.steps) as bar:
+            for step in steps:
                 self._num_timesteps = bar.total = step.count
                 bar.update()
-                images, *rest = packing.unpack(step.sample)
-                if callback_on_step_end is not None:
-                    tensors = {"latents": images, "denoised": packing.unpack(step.denoised)[0]}
-                    changes = callback_on_step_end(self, step.index, step.timestep, tensors) or {}
-                    images = changes.get("latents", images)
-                    step.sample = packing.pack([images, *rest])
+                callback(self, step, sampler.packing)
                 if self.interrupt:
                     break
-        del denoiser, predict  # their weights make way for the VAE
+        del predictor, steps  # their weights make way for the VAE
 
+        images = sampler.packing.unpack(step.sample)[0]
         if output_type != "latent":
             images = self.decode(images, wrap)
             if not images.is_meta and not images.isfinite().all():

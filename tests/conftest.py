@@ -90,9 +90,11 @@ def command(monkeypatch, capsys):
 
 @pytest.fixture(scope="session")
 def runner():
-    from panfusion_backend.runner import Runner
+    from panfusion_backend.tasks.runner import Runner
 
-    return Runner("starter")
+    from panfusion.models.store import ModelSpec
+
+    return Runner(ModelSpec(name="starter"))
 
 
 def pytest_sessionfinish(exitstatus):

@@ -17,7 +17,7 @@ import OpenEXR
 import psutil
 from PIL import Image, ImageCms
 
-from panfusion import sphere
+from panfusion.imaging import sphere
 
 ROOT = Path(__file__).resolve().parent.parent
 COMMAND = [shutil.which("panfusion", path=Path(sys.executable).parent) or "panfusion"]

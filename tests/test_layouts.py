@@ -10,7 +10,7 @@ from support import box_distances, by_oiio, exr_bytes, npy_bytes, window
 
 from panfusion.errors import PanFusionError
 from panfusion.formats.layouts import decode_layout
-from panfusion.layout import condition
+from panfusion.imaging.layout import condition
 
 ROOM = box_distances(16)
 

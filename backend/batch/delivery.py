@@ -5,17 +5,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from html import escape
 from pathlib import Path
-from typing import Any
+from typing import Literal, NamedTuple
 from urllib.parse import quote
 
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, Field, ValidationError
 
 from panfusion.errors import PanFusionError
+from panfusion.models.store import ModelSpec
 
-from ..owned_files import LedgerFiles, digest_of
+from ..storage.owned_files import LedgerFiles, digest_of
 from .rows import Row
-from .work import Outcome
+from .work import Failed, Outcome
 
 _PAGE = """<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
@@ -50,6 +51,36 @@ class _Receipt(BaseModel):
     header: dict[str, str]
 
 
+_State = Literal["done", "failed", "waiting"]
+
+
+class _Entry(NamedTuple):
+    """A row of the manifest."""
+
+    line: int
+    prompt: str
+    seed: int
+    state: _State
+    error: str | None
+    file: str | None
+    layout: str | None
+    model: str | None
+    licence: str | None
+
+
+def _figure(entry: _Entry) -> str:
+    """A row on the contact sheet."""
+    facts = f"line {entry.line}, seed {entry.seed}"
+    if entry.file is None:
+        picture = f"<b>{escape(entry.error or entry.state)}</b>"
+    else:
+        link = quote(entry.file)
+        picture = f'<a href="./{link}"><img src="thumbnails/{link}.jpg" alt="" loading="lazy"></a>'
+        facts += f", {entry.model}"
+    caption = f"<bdi>{escape(entry.prompt)}</bdi><br><small>{escape(facts)}</small>"
+    return f"<figure>{picture}<figcaption>{caption}</figcaption></figure>"
+
+
 def _read_receipt(path: Path) -> _Receipt | None:
     try:
         return _Receipt.model_validate_json(path.read_bytes())
@@ -73,12 +104,12 @@ def _made_by_0_3(folder: Path, rows: list[Row]) -> Iterator[str]:
 
 
 class Delivery:
-    def __init__(self, folder: Path, rows: list[Row], model: tuple[Any, ...]) -> None:
+    def __init__(self, folder: Path, rows: list[Row], spec: ModelSpec) -> None:
         self.folder = folder.resolve()
         self.sheet = folder / _SHEET
         self.errors: dict[int, str] = {}
         self._rows = rows
-        self._model = json.dumps([model[0], [[lora.path.name, lora.scale] for lora in model[2]]])
+        self._model = json.dumps([spec.name, [[lora.path.name, lora.scale] for lora in spec.loras]])
         self._owned = LedgerFiles(self.folder, "batch", _LEDGER, _made_by_0_3(self.folder, rows))
         for name in (_SHEET, _MANIFEST):
             self._owned.check(name)
@@ -117,36 +148,41 @@ class Delivery:
             finally:
                 self._summarise()
 
-    def take(self, row: Row, outcome: Outcome) -> str | None:
-        """Store a result, or note an error and return it."""
+    def take(self, row: Row, outcome: Outcome) -> None:
+        """Store a result, or note an error."""
         if (objection := self._objection(row)) is not None:  # the user was at work in the folder meanwhile
-            outcome = f"it would replace {objection}"
-        if isinstance(outcome, str):
-            self.errors[row.line] = outcome
-            return outcome
+            outcome = Failed(f"it would replace {objection}")
+        if isinstance(outcome, Failed):
+            self.errors[row.line] = outcome.error
+            return
         self._owned.write(_receipt_name(row), b"{}")  # until the result is whole, no request has made it
         self._owned.write(row.file, outcome.data)
         self._owned.write(_thumbnail_name(row), outcome.thumbnail)
         receipt = _Receipt(key=self._key(row), bytes=len(outcome.data), header=outcome.header)
         self._owned.write(_receipt_name(row), receipt.model_dump_json(by_alias=True).encode())
-        return None
+
+    def _entry(self, row: Row) -> _Entry:
+        header = self._header(row)
+        error = self.errors.get(row.line)
+        state: _State = "waiting"
+        if header:
+            state = "done"
+        elif error:
+            state = "failed"
+        return _Entry(
+            line=row.line,
+            prompt=row.settings.prompt,
+            seed=row.settings.seed,
+            state=state,
+            error=error,
+            file=row.file if header else None,
+            layout=row.layout.name if row.layout else None,
+            model=header["model"] if header else None,
+            licence=header["licence"] if header else None,
+        )
 
     def _summarise(self) -> None:
-        entries, figures = [], []
-        for row in self._rows:
-            header, error, request = self._header(row), self.errors.get(row.line), row.settings
-            state = "done" if header else "failed" if error else "waiting"
-            entries.append(
-                {"line": row.line, "prompt": request.prompt, "seed": request.seed, "state": state, "error": error}
-                | {"file": header and row.file, "layout": row.layout and row.layout.name}
-                | {key: header and header[key] for key in ("model", "licence")}
-            )
-            link = quote(row.file)
-            picture = f'<a href="./{link}"><img src="thumbnails/{link}.jpg" alt="" loading="lazy"></a>'
-            facts = f"line {row.line}, seed {request.seed}" + (f", {header['model']}" if header else "")
-            figures.append(
-                f"<figure>{picture if header else f'<b>{escape(error or state)}</b>'}<figcaption>"
-                f"<bdi>{escape(request.prompt)}</bdi><br><small>{escape(facts)}</small></figcaption></figure>"
-            )
-        self._owned.write(_MANIFEST, json.dumps({"format": 1, "rows": entries}, indent=1).encode())
-        self._owned.write(_SHEET, _PAGE.format("\n".join(figures)).encode())
+        entries = [self._entry(row) for row in self._rows]
+        manifest = {"format": 1, "rows": [entry._asdict() for entry in entries]}
+        self._owned.write(_MANIFEST, json.dumps(manifest, indent=1).encode())
+        self._owned.write(_SHEET, _PAGE.format("\n".join(map(_figure, entries))).encode())

@@ -1,7 +1,6 @@
 """`panfusion serve` and `panfusion pair`."""
 
 import argparse
-from typing import Any
 
 from panfusion.errors import PanFusionError
 
@@ -17,10 +16,14 @@ def serve(args: argparse.Namespace) -> None:
     _check_port(args.port)
     if not (args.quota > 0 and args.idle >= 0):
         raise PanFusionError("--quota must be above 0, and --idle at least 0")
-    model = (*options.model(args), args.compile)
+    spec = options.model_spec(args).model_copy(update={"compile": args.compile})
     from ..service import server
 
-    server.serve(server.Options(model, args.port, args.lan, args.parent, args.quota * 1e9, args.idle))
+    server.serve(
+        server.Options(
+            spec=spec, port=args.port, lan=args.lan, parent=args.parent, quota=args.quota * 1e9, idle=args.idle
+        )
+    )
 
 
 def pair(args: argparse.Namespace) -> None:
@@ -30,7 +33,7 @@ def pair(args: argparse.Namespace) -> None:
     print(lan.identity(renew=args.new).pairing(args.host or lan.addresses()[0], args.port))
 
 
-def register(commands: Any) -> None:
+def register(commands: options.Subcommands) -> None:
     command = commands.add_parser("serve", help="run the backend for the add-on")
     command.set_defaults(run=serve)
     options.add_model(command)

@@ -4,10 +4,10 @@ import io
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import fastapi
-from fastapi import Depends, FastAPI, Header, HTTPException, Response
+from fastapi import Body, Depends, FastAPI, Header, HTTPException, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, JSONResponse
 from fastapi.security import HTTPBearer
@@ -19,7 +19,8 @@ import panfusion
 from panfusion.errors import PanFusionError
 from panfusion.models import choice
 
-from ..request import Request, describe
+from ..tasks.requests import TaggedRequest
+from ..tasks.validation import check_files, describe
 from .dispatcher import Dispatcher
 from .jobs import Job, QueueFullError, StorageError
 from .owners import Owners
@@ -95,7 +96,7 @@ def create_app(dispatcher: Dispatcher, default_model: Callable[[], str], owners:
 
     @app.post("/v1/jobs", status_code=202)
     def submit(
-        request: Request,
+        request: Annotated[TaggedRequest, Body()],
         http: fastapi.Request,
         client: Annotated[str, Header(alias="X-Client", max_length=100, description="Clients take turns")] = "",
     ) -> Job:
@@ -106,7 +107,7 @@ def create_app(dispatcher: Dispatcher, default_model: Callable[[], str], owners:
             elif request.model not in names:
                 raise PanFusionError(f"model: this backend has {', '.join(names)}, and no other")
         with checking:
-            request.check_files()
+            check_files(request, {})
         job = jobs.submit(request, f"{http.client and http.client.host} {client}")
         dispatcher.wake.set()
         return job
@@ -134,9 +135,11 @@ def create_app(dispatcher: Dispatcher, default_model: Callable[[], str], owners:
             return Response(stream.getvalue(), media_type="image/x-portable-pixmap")
         return Response(data, media_type="image/jpeg")
 
-    kinds: dict[str, Any] = {"content": {media: {} for media in _MEDIA.values()}}
-
-    @app.get("/v1/jobs/{job_id}/result", response_class=FileResponse, responses={200: kinds})
+    @app.get(
+        "/v1/jobs/{job_id}/result",
+        response_class=FileResponse,
+        responses={200: {"content": {media: {} for media in _MEDIA.values()}}},
+    )
     def result(job: Annotated[Job, Depends(find)]) -> FileResponse:
         if job.state != "done":
             raise HTTPException(409, f"the job is {job.state}, so it has no result")

@@ -4,35 +4,40 @@ import multiprocessing
 import signal
 import threading
 import time
-from typing import Any
+from multiprocessing.process import BaseProcess
 
-from panfusion.models.choice import Machine
+from panfusion.models.store import ModelSpec
+from panfusion.runtime.machine import Machine
+from panfusion.runtime.monitor import Progress, Stage
 
 from . import worker
 from .jobs import Job, Jobs
+from .messages import Cancel, Done, Event, Failed, Note, Outcome, Preview, Ready, Run, Started, Stopped, Unload
 
 GRACE = 60  # seconds that a cancelled job has to reach its next step, before its worker is killed
+_COUNTED = (Stage.GENERATING, Stage.STEPPING)  # the stages that a job's `progress` follows
 
 
-def _death(code: int | None) -> str:
+def _describe_exit(code: int | None) -> str:
     if code is not None and code < 0:
         name = signal.Signals(-code).name
-        return f"the worker process was ended by {name}" + ", as when memory runs out" * (name == "SIGKILL")
+        hint = ", as when memory runs out" if name == "SIGKILL" else ""
+        return f"the worker process was ended by {name}{hint}"
     return f"the worker process ended with status {code}"
 
 
 class Dispatcher:
     """All that touches the worker happens on one thread."""
 
-    def __init__(self, jobs: Jobs, model: tuple[Any, ...], idle: float) -> None:
-        self.jobs, self._model, self._idle = jobs, model, idle
+    def __init__(self, jobs: Jobs, spec: ModelSpec, idle: float) -> None:
+        self.jobs, self._spec, self._idle = jobs, spec, idle
         self.machine, self.loaded = Machine(), False
         self.running: Job | None = None
         self.preview = b""
         self.wake, self._unload, self._closing = threading.Event(), threading.Event(), threading.Event()
         self.ready = threading.Event()
         self._unloaded = threading.Condition()
-        self._process: Any = None
+        self._process: BaseProcess | None = None
         self._thread = threading.Thread(target=self._loop, daemon=True)
         self._thread.start()
 
@@ -57,9 +62,12 @@ class Dispatcher:
         self._kill()
         context = multiprocessing.get_context("spawn")
         self._connection, theirs = context.Pipe()
-        self._process = context.Process(target=worker.main, args=(theirs, self._model), daemon=True)
+        self._process = context.Process(target=worker.main, args=(theirs, self._spec), daemon=True)
         self._process.start()
         theirs.close()
+
+    def _is_alive(self) -> bool:
+        return self._process is not None and self._process.is_alive()
 
     def _kill(self) -> None:
         if self._process is not None:
@@ -70,59 +78,85 @@ class Dispatcher:
 
     def _free(self) -> None:
         self._unload.clear()
-        if self.loaded and self.machine.device == "cpu" and self._process.is_alive():
-            self._connection.send(("unload",))
+        if self.loaded and self.machine.device == "cpu" and self._is_alive():
+            self._connection.send(Unload())
             self.loaded = False
         elif self.loaded:  # only the end of a process gives back all that it holds of a GPU
             self._kill()
         with self._unloaded:
             self._unloaded.notify_all()
 
-    def _heard(self, job: Job | None, kind: str, *details: Any) -> bool:
-        """Take in a message from the worker. Returns whether the job is over."""
-        if kind == "ready":
-            self.machine = details[0]
-        elif job is None:
-            print(details[0], flush=True)
-        elif kind == "started":
-            self.jobs.count_start(job)
-        elif kind == "progress":
-            job.stage, job.stage_progress = details if job.state == "running" else ("", 0)
-            job.progress = details[1] if job.stage in ("Generating", "Stepping") else job.progress
-        elif kind == "note":
-            job.notes.append(details[0])
-        elif kind == "preview":
-            self.preview, job.previews = details[0], job.previews + 1
-        elif kind == "done":
-            job.header, job.progress = details[0], 1 if job.state == "running" else job.progress
-            self.jobs.end(job, "done")
-        else:
-            job.needs = details[1]
-            self.jobs.end(job, "cancelled" if kind == "cancelled" else "failed", details[0])
+    def _handle_idle(self, event: Event) -> None:
+        """What a new worker says of itself."""
+        match event:
+            case Ready(machine):
+                self.machine = machine
+            case Failed(error):
+                print(error, flush=True)
+                self._kill()
         self.ready.set()
-        if kind == "broken":
-            self._kill()
-        return kind in ("done", "failed", "cancelled", "broken")
+
+    def _handle(self, job: Job, event: Event) -> None:
+        match event:
+            case Ready(machine):
+                self.machine = machine
+            case Started():
+                self.jobs.count_start(job)
+            case Progress() if job.state == "running":
+                job.stage = event.label
+                job.stage_progress = event.fraction
+                if event.stage in _COUNTED:
+                    job.progress = event.fraction
+            case Note(text):
+                job.notes.append(text)
+            case Preview(jpeg):
+                self.preview = jpeg
+                job.previews += 1
+            case Done(header):
+                job.header = header
+                if job.state == "running":
+                    job.progress = 1
+                self.jobs.end(job, "done")
+            case Stopped():
+                self.jobs.end(job, "cancelled")
+            case Failed(error, needs, is_fatal):
+                job.needs = needs
+                self.jobs.end(job, "failed", error)
+                if is_fatal:
+                    self._kill()
+        self.ready.set()
+
+    def _follow(self, job: Job, process: BaseProcess) -> None:
+        """Return when the job is over, or the service closes."""
+        deadline = None
+        while not self._closing.is_set():
+            if self._connection.poll(0.02):
+                event = self._connection.recv()
+                self._handle(job, event)
+                if isinstance(event, Outcome):
+                    return
+            if job.state == "cancelled" and deadline is None:
+                self._connection.send(Cancel())
+                deadline = time.monotonic() + GRACE
+            elif deadline is not None and time.monotonic() > deadline:
+                process.kill()
 
     def _run(self, job: Job) -> None:
-        if self._process is None or not self._process.is_alive():
+        if not self._is_alive():
             self._spawn()
-        self.running, self.preview, self.loaded, deadline = job, b"", True, None
+        process = self._process
+        assert process is not None
+        self.running = job
+        self.preview = b""
+        self.loaded = True
         try:
-            self._connection.send(("run", self.jobs.request_file(job), self.jobs.result(job), self.jobs.thumbnail(job)))
-            while not self._closing.is_set():
-                if self._connection.poll(0.02) and self._heard(job, *self._connection.recv()):
-                    return
-                if job.state == "cancelled" and deadline is None:
-                    self._connection.send(("cancel",))
-                    deadline = time.monotonic() + GRACE
-                elif deadline is not None and time.monotonic() > deadline:
-                    self._process.kill()
+            self._connection.send(Run(self.jobs.request_file(job), self.jobs.result(job), self.jobs.thumbnail(job)))
+            self._follow(job, process)
         except (EOFError, OSError):
-            self._process.join(5)
-            death = _death(self._process.exitcode)
+            process.join(5)
+            cause = _describe_exit(process.exitcode)
             self._kill()
-            self.jobs.end(job, "failed", death)
+            self.jobs.end(job, "failed", cause)
         finally:
             self.running = None
             if self._process is None:  # what it was writing is of no use
@@ -140,7 +174,7 @@ class Dispatcher:
                 continue
             try:
                 if self._process is not None and self._connection.poll():
-                    self._heard(None, *self._connection.recv())
+                    self._handle_idle(self._connection.recv())
                 if self._unload.is_set() or (self.loaded and time.monotonic() - last > self._idle):
                     self._free()
             except (EOFError, OSError):

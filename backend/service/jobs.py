@@ -12,9 +12,10 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from panfusion.errors import PanFusionError
-from panfusion.files import write
+from panfusion.runtime.files import write
+from panfusion.runtime.monitor import Stage
 
-from ..request import Request
+from ..tasks.requests import TaskRequest
 
 MAX_WAITING = 32  # of one client
 MAX_WAITING_IN_ALL = 256
@@ -36,7 +37,7 @@ class Job(BaseModel):
     previews: int = Field(0, description="How many there have been; /preview gives the latest")
     notes: list[str] = []
     error: str | None = None
-    needs: str | None = Field(None, description="The download for want of which it failed")
+    needs: str | None = Field(None, description="The model that must be downloaded first")
     header: dict[str, str] = Field({}, description="What the result records")
 
 
@@ -144,7 +145,7 @@ class Jobs:
         if len(waiting) >= MAX_WAITING_IN_ALL:
             raise QueueFullError(f"{MAX_WAITING_IN_ALL} jobs are already waiting; try again later")
 
-    def submit(self, request: Request, client: str) -> Job:
+    def submit(self, request: TaskRequest, client: str) -> Job:
         job = Job(id=secrets.token_hex(8), seed=request.seed, format=request.format)
         with self._lock:
             self._check_room(client)
@@ -162,7 +163,7 @@ class Jobs:
     def start_next(self) -> Job | None:
         with self._lock:
             for entry in self.waiting()[:1]:
-                entry.job.state, entry.job.stage, self._turn = "running", "Starting", entry.turn
+                entry.job.state, entry.job.stage, self._turn = "running", Stage.STARTING.value, entry.turn
                 return entry.job
         return None
 

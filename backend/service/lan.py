@@ -19,8 +19,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from filelock import FileLock
 from zeroconf import ServiceInfo, Zeroconf
 
-from panfusion.files import write
-from panfusion.home import home
+from panfusion.runtime.files import write
+from panfusion.runtime.home import home
 
 SERVICE = "_panfusion._tcp.local."
 

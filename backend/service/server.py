@@ -9,12 +9,11 @@ import socket
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
-from typing import Any
 
 import psutil
 import uvicorn
@@ -22,9 +21,10 @@ from filelock import FileLock, Timeout
 
 import panfusion
 from panfusion.errors import PanFusionError
-from panfusion.files import write
-from panfusion.home import home
 from panfusion.models import choice
+from panfusion.models.store import ModelSpec
+from panfusion.runtime.files import write
+from panfusion.runtime.home import home
 
 from .api import create_app
 from .connection import Connection
@@ -36,7 +36,7 @@ from .owners import Owners
 
 @dataclass(frozen=True)
 class Options:
-    model: tuple[Any, ...]  # a `Runner`'s arguments
+    spec: ModelSpec
     port: int
     lan: bool
     parent: int | None
@@ -79,7 +79,7 @@ def _job_folder(options: Options) -> Iterator[Path]:
 
 
 @contextmanager
-def _recorded(facts: dict[str, Any]) -> Iterator[Path]:
+def _recorded(facts: Mapping[str, object]) -> Iterator[Path]:
     folder = _private(home() / "backends")
     for other in folder.glob("*.json"):  # a backend that was killed could not clean up
         with suppress(OSError, ValueError, KeyError):
@@ -87,60 +87,99 @@ def _recorded(facts: dict[str, Any]) -> Iterator[Path]:
                 other.unlink()
     record = folder / f"{facts['port']}.json"
     write(home() / "python", sys.executable.encode(), private=True)
-    write(record, json.dumps(facts | {"pid": os.getpid()}).encode(), private=True)
+    write(record, json.dumps({**facts, "pid": os.getpid()}).encode(), private=True)
     try:
         yield record
     finally:
         record.unlink(missing_ok=True)
 
 
+@dataclass(frozen=True)
+class _Access:
+    """How clients reach the service, and prove who they are."""
+
+    token: str = field(repr=False)
+    hosts: list[str]
+    certificate: Path | None = None
+    key: Path | None = None
+    fingerprint: str | None = None
+
+
+def _access(on_lan: bool) -> _Access:
+    if not on_lan:
+        token = os.environ.get("PANFUSION_TOKEN", "").strip() or secrets.token_urlsafe(24)
+        return _Access(token, hosts=["127.0.0.1", "localhost"])
+    from . import lan
+
+    identity = lan.identity()
+    return _Access(identity.token, lan.names(), identity.certificate, identity.key, identity.fingerprint)
+
+
+def _end_with_owners(owners: Owners, server: uvicorn.Server) -> None:
+    owners.wait()
+    server.should_exit = True
+
+
+def _keep_announcing(
+    announce: Callable[[dict[str, str]], None], facts: Callable[[], dict[str, str]], server: uvicorn.Server
+) -> None:
+    while not server.should_exit:
+        announce(facts())
+        time.sleep(2)
+
+
 def serve(options: Options) -> None:
     listener = _listen(options.port, options.lan)
-    port, token = listener.getsockname()[1], os.environ.get("PANFUSION_TOKEN", "").strip() or secrets.token_urlsafe(24)
-    hosts, tls, facts = ["127.0.0.1", "localhost"], {}, {}
-    if options.lan:
-        from . import lan
-
-        identity = lan.identity()
-        token, hosts, facts = identity.token, lan.names(), {"fingerprint": identity.fingerprint}
-        tls = {"ssl_certfile": identity.certificate, "ssl_keyfile": identity.key}
+    port = listener.getsockname()[1]
+    access = _access(options.lan)
     # uvicorn raises the signal again after it has stopped. As an exception, it lets the clean-up run.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    named = options.model[0] and choice.described(choice.find(options.model[0])).name
+    chosen_model = options.spec.name and choice.model_of(choice.find(options.spec.name)).name
 
     with ExitStack() as stack:
-        jobs, owners = Jobs(stack.enter_context(_job_folder(options)), options.quota), Owners()
-        dispatcher = Dispatcher(jobs, options.model, options.idle)
+        jobs = Jobs(stack.enter_context(_job_folder(options)), options.quota)
+        dispatcher = Dispatcher(jobs, options.spec, options.idle)
         stack.callback(dispatcher.close)
 
         def default_model() -> str:
-            return named or choice.described(choice.default(dispatcher.machine)).name
+            return chosen_model or choice.model_of(choice.default(dispatcher.machine)).name
 
-        app = Guard(create_app(dispatcher, default_model, owners), token, hosts, options.lan)
-        settings: dict[str, Any] = {"proxy_headers": False, "ws": "none", "timeout_graceful_shutdown": 2, **tls}
-        server = uvicorn.Server(uvicorn.Config(app, http=Connection, log_level="warning", **settings))
+        def announcement() -> dict[str, str]:
+            return {
+                "fingerprint": access.fingerprint or "",
+                "version": panfusion.__version__,
+                "device": dispatcher.machine.name,
+                "port": str(port),
+                "model": default_model(),
+                "name": socket.gethostname(),
+            }
 
-        def end_with_owners() -> None:
-            owners.wait()
-            server.should_exit = True
-
+        owners = Owners()
+        config = uvicorn.Config(
+            Guard(create_app(dispatcher, default_model, owners), access.token, access.hosts, options.lan),
+            http=Connection,
+            ws="none",
+            proxy_headers=False,
+            timeout_graceful_shutdown=2,
+            log_level="warning",
+            ssl_certfile=access.certificate,
+            ssl_keyfile=access.key,
+        )
+        server = uvicorn.Server(config)
         if options.parent is not None:
             owners.add(options.parent)
-            threading.Thread(target=end_with_owners, daemon=True).start()
+            threading.Thread(target=_end_with_owners, args=(owners, server), daemon=True).start()
+
+        facts: dict[str, object] = {"port": port, "token": access.token}
         if options.lan:
+            from . import lan
+
             announce = stack.enter_context(lan.announced(port))
-
-            def keep_announcing() -> None:
-                while not server.should_exit:
-                    about = {"version": panfusion.__version__, "device": dispatcher.machine.name, "port": str(port)}
-                    announce(facts | about | {"model": default_model(), "name": socket.gethostname()})
-                    time.sleep(2)
-
-            threading.Thread(target=keep_announcing, daemon=True).start()
-        record = stack.enter_context(_recorded(facts | {"port": port, "token": token}))
-        if options.lan:
+            threading.Thread(target=_keep_announcing, args=(announce, announcement, server), daemon=True).start()
+            stack.enter_context(_recorded(facts | {"fingerprint": access.fingerprint}))
             hint = f"For the string that pairs an add-on with it, run: panfusion pair --port {port}"
             print(f"Serving {default_model()} at https://{lan.addresses()[0]}:{port}. {hint}", flush=True)
         else:
+            record = stack.enter_context(_recorded(facts))
             print(f"Serving {default_model()} at http://127.0.0.1:{port}. The token is in {record}", flush=True)
         server.run([listener])

@@ -7,62 +7,81 @@ import os
 import signal
 import threading
 from multiprocessing.connection import Connection
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
+
+from PIL.Image import Image
+from pydantic import TypeAdapter
 
 from panfusion.errors import DownloadNeededError, PanFusionError
-from panfusion.files import write
-from panfusion.monitor import Cancelled, Monitor
+from panfusion.models.store import ModelSpec
+from panfusion.runtime.files import write
+from panfusion.runtime.monitor import Cancelled, Monitor, Progress, Stage
 
-from ..request import Request
 from ..startup import importing, tolerate_any_text
+from ..tasks.requests import TaggedRequest, TaskRequest
+from .messages import Done, Event, Failed, Note, Order, Outcome, Preview, Ready, Run, Started, Stopped, Unload
+
+if TYPE_CHECKING:
+    from ..tasks.runner import Runner
+
+THUMBNAIL = 256  # pixels wide
+
+_STORED_REQUEST: TypeAdapter[TaskRequest] = TypeAdapter(TaggedRequest)
 
 
 class _Reporter(Monitor):
     wants_previews = True
 
     def __init__(self, connection: Connection) -> None:
-        self._connection, self._lock = connection, threading.Lock()  # downloads report from threads
+        self._connection = connection
+        self._lock = threading.Lock()  # downloads report from threads
 
-    def _send(self, *message: Any) -> None:
+    def _send(self, event: Event) -> None:
         with self._lock:
-            if self._connection.poll():  # all that is ever sent during a job is the order to cancel it
+            if self._connection.poll():  # it can only be the order to cancel
                 raise Cancelled
-            self._connection.send(message)
+            self._connection.send(event)
 
-    def progress(self, stage: str, done: float = 0, total: float = 0) -> None:
-        self._send("progress", stage, done / total if total else 0)
+    def report(self, progress: Progress) -> None:
+        self._send(progress)
 
     def say(self, message: str) -> None:
         print(message, flush=True)
-        self._send("note", message)
+        self._send(Note(message))
 
-    def preview(self, picture: Any) -> None:
-        picture.save(stream := io.BytesIO(), "JPEG", quality=85)
-        self._send("preview", stream.getvalue())
+    def preview(self, picture: Image) -> None:
+        stream = io.BytesIO()
+        picture.save(stream, "JPEG", quality=85)
+        self._send(Preview(stream.getvalue()))
 
 
-def _run(
-    runner: Any, connection: Connection, request_file: Path, result_file: Path, thumbnail: Path
-) -> tuple[Any, ...]:
+def _run(runner: "Runner", order: Run, reporter: _Reporter) -> Outcome:
     try:
-        stored = request_file.read_bytes()
+        stored = order.request_file.read_bytes()
     except FileNotFoundError:  # it was cancelled before it began
-        return "cancelled", None, None
+        return Stopped()
     try:
-        request, reporter = Request.model_validate_json(stored), _Reporter(connection)
+        request = _STORED_REQUEST.validate_json(stored)
         result = runner.run(request, reporter)
-        reporter.progress("Saving")
-        write(thumbnail, result.thumbnail(256))
-        write(result_file, result.encode(request.format))
+        reporter.progress(Stage.SAVING)
+        write(order.thumbnail_file, result.thumbnail(THUMBNAIL))
+        write(order.result_file, result.encode(request.format))
     except Cancelled:
-        return "cancelled", None, None
+        return Stopped()
+    except DownloadNeededError as error:
+        return Failed(str(error), needs=error.what)
     except PanFusionError as error:
-        return "failed", str(error), error.what if isinstance(error, DownloadNeededError) else None
+        return Failed(str(error))
     except Exception as error:  # the device may now be in any state, so the next job gets a new process
         logging.getLogger(__name__).exception("a job failed")
-        return "broken", f"{type(error).__name__}: {error}", None
-    return "done", result.header, None
+        return Failed(f"{type(error).__name__}: {error}", is_fatal=True)
+    return Done(result.header)
+
+
+def _next_order(runner: "Runner", connection: Connection) -> Order:
+    while not connection.poll() and runner.models.use_pause():
+        pass
+    return connection.recv()
 
 
 def _end_with_the_service() -> None:
@@ -71,30 +90,29 @@ def _end_with_the_service() -> None:
         os._exit(0)
 
 
-def main(connection: Connection, model: tuple[Any, ...]) -> None:
+def main(connection: Connection, spec: ModelSpec) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # a terminal sends it to the service too
     tolerate_any_text()
     threading.Thread(target=_end_with_the_service, daemon=True).start()
     with importing():
-        from ..engine import loader
-        from ..runner import Runner
+        from ..tasks.model_cache import import_painter
+        from ..tasks.runner import Runner
 
     try:
-        runner = Runner(*model)
+        runner = Runner(spec)
     except PanFusionError as error:
-        connection.send(("broken", str(error), None))
+        connection.send(Failed(str(error), is_fatal=True))
         return
-    connection.send(("ready", runner.engine.machine))
-    loader()  # so that the first job does not wait for it
+    connection.send(Ready(runner.models.machine))
+    import_painter(family=None)  # the usual one, so that the first job does not wait for it
     while True:
         try:
-            while not connection.poll() and runner.engine.pipe is not None and runner.engine.pipe.compile_next():
-                pass
-            order, *arguments = connection.recv()
+            order = _next_order(runner, connection)
         except (EOFError, OSError):
             return
-        if order == "run":
-            connection.send(("started",))
-            connection.send(_run(runner, connection, *arguments))
-        elif order == "unload":
-            runner.engine.unload()
+        match order:  # a Cancel has been obeyed by the time that it is read
+            case Run():
+                connection.send(Started())
+                connection.send(_run(runner, order, _Reporter(connection)))
+            case Unload():
+                runner.models.unload()

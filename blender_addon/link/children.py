@@ -38,7 +38,7 @@ def start(command: Sequence[object], log: Path, extra: Mapping[str, str] | None 
 
 
 def last_words(log: Path) -> str:
-    """The end of a log, from its last error on."""
+    """The end of a log, from its last error on. It is only shown: pip and uv report in no other way."""
     lines = [line.strip() for line in log.read_text("utf-8", "replace").splitlines() if line.strip()][-8:]
     starts = [index for index, line in enumerate(lines) if line.lower().startswith(("error", "×", "panfusion:"))]
     lines = lines[starts[-1] if starts else -1 :]
@@ -46,18 +46,20 @@ def last_words(log: Path) -> str:
     return re.sub(r"^(panfusion|error): ", "", said)[:400] or "it said nothing"
 
 
+def tool_log() -> Path:
+    return home() / "tool.log"
+
+
 def run(
-    command: Sequence[object], doing: str, fraction: Callable[[str], float], extra: Mapping[str, str] | None = None
+    command: Sequence[object], doing: str, fraction: Callable[[], float], extra: Mapping[str, str] | None = None
 ) -> Steps[None]:
-    """Run a tool to its end. `fraction` reads its progress from the end of its log."""
-    log = home() / "tool.log"
-    _tools.add(child := start(command, log, extra))
+    """Run a tool to its end. `fraction` says how far it is."""
+    log = tool_log()
+    child = start(command, log, extra)
+    _tools.add(child)
     try:
         while child.poll() is None:
-            with log.open("rb") as file:
-                file.seek(max(0, log.stat().st_size - 20_000))
-                text = file.read().decode("utf-8", "replace")
-            yield Progress(doing, fraction(text))
+            yield Progress(doing, fraction())
     finally:
         child.kill()
         child.wait()

@@ -7,19 +7,22 @@ import ipaddress
 import json
 import os
 import re
+import socket
 import ssl
-from collections.abc import Iterator
-from contextlib import closing, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Any
+from typing import TypeVar
 from urllib.parse import urlsplit
 
 from . import Problem
+from .schema import API, Answer, Job, Listing, Request, Status
 
 DEFAULT_PORT = 8765
-API = 4  # the level that this add-on is written for
 MAX_BODY = 256 * 2**20
+PIECE = 3 * 2**18  # bytes: a multiple of three, so that the pieces' base64 can be joined
+
+Answered = TypeVar("Answered", bound=Answer)
 
 
 class Unreachable(Problem):
@@ -30,13 +33,18 @@ class Mismatch(Problem):
     pass
 
 
-def _as_json(body: dict[str, Any]) -> Iterator[bytes]:
+def _fingerprint_of(peer: socket.socket) -> str | None:
+    certificate = peer.getpeercert(binary_form=True) if isinstance(peer, ssl.SSLSocket) else None
+    return hashlib.sha256(certificate).hexdigest() if certificate else None
+
+
+def _as_json(body: Mapping[str, object]) -> Iterator[bytes]:
     """In small pieces: one long call would hold Python's lock, and stall Blender's interface."""
     yield json.dumps({name: value for name, value in body.items() if not isinstance(value, bytes)})[:-1].encode()
     for name, value in body.items():
         if isinstance(value, bytes):
             yield f', "{name}": "'.encode()
-            yield from (base64.b64encode(value[start : start + 3 * 2**18]) for start in range(0, len(value), 3 * 2**18))
+            yield from (base64.b64encode(value[start : start + PIECE]) for start in range(0, len(value), PIECE))
             yield b'"'
     yield b"}"
 
@@ -101,21 +109,27 @@ class Client:
     fingerprint: str = ""
 
     def _connect(self, timeout: float) -> http.client.HTTPConnection:
+        connection: http.client.HTTPConnection
+        patience = min(timeout, 5)
         if self.fingerprint:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE  # it is checked by its hash instead
-            kind: Any = partial(http.client.HTTPSConnection, context=context)
+            context.check_hostname = False
+            context.verify_mode = ssl.CERT_NONE  # it is checked by its hash instead
+            connection = http.client.HTTPSConnection(
+                self.address.host, self.address.port, timeout=patience, context=context
+            )
+        elif self.address.secure:
+            connection = http.client.HTTPSConnection(self.address.host, self.address.port, timeout=patience)
         else:
-            kind = http.client.HTTPSConnection if self.address.secure else http.client.HTTPConnection
-        connection = kind(self.address.host, self.address.port, timeout=min(timeout, 5))
+            connection = http.client.HTTPConnection(self.address.host, self.address.port, timeout=patience)
         connection.connect()
         connection.sock.settimeout(timeout)
-        if self.fingerprint and hashlib.sha256(connection.sock.getpeercert(True)).hexdigest() != self.fingerprint:
+        if self.fingerprint and _fingerprint_of(connection.sock) != self.fingerprint:
             connection.close()
             raise Problem(f"What answers at {self.address} is not the backend that you paired with. Pair again")
         return connection
 
-    def fetch(self, method: str, path: str, body: Any = None, timeout: float = 90) -> bytes:
+    def fetch(self, method: str, path: str, body: Request | None = None, timeout: float = 90) -> bytes:
         """Any bytes in `body` are sent in base64."""
         if not self.token.isprintable():
             raise Problem("The backend's token holds a line break or another control character. Paste it again")
@@ -128,7 +142,8 @@ class Client:
                 if self.fingerprint:  # a backend knows its own addresses, but not every name that a studio gives it
                     headers["Host"] = str(Address(connection.sock.getpeername()[0], self.address.port)).encode()
                 pieces = [] if body is None else list(_as_json(body))
-                headers["Content-Length"] = str(size := sum(map(len, pieces))).encode()
+                size = sum(map(len, pieces))
+                headers["Content-Length"] = str(size).encode()
                 if size > MAX_BODY:
                     raise Problem(
                         f"The pictures are more than the backend takes, {MAX_BODY >> 20} MiB. Use smaller ones"
@@ -143,29 +158,42 @@ class Client:
         if response.status == 401:
             raise Problem(f"The backend at {self.address} refused the token. Pair again, or set PANFUSION_TOKEN")
         if response.status >= 300:
-            raise Problem(f"The backend refused the request: {self._parse(data).get('detail', response.reason)}")
+            with self._reading():
+                detail = json.loads(data).get("detail", response.reason)
+            raise Problem(f"The backend refused the request: {detail}")
         return data
 
-    def _parse(self, data: bytes, kind: type = dict) -> Any:
-        with suppress(ValueError):
-            if isinstance(value := json.loads(data), kind):
-                return value
-        raise Problem(f"What answers at {self.address} is not a PanFusion backend. Check the address")
+    def _stranger(self) -> Problem:
+        return Problem(f"What answers at {self.address} is not a PanFusion backend. Check the address")
 
-    def call(self, method: str, path: str, body: Any = None, timeout: float = 90) -> dict[str, Any]:
-        return self._parse(self.fetch(method, path, body, timeout))
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise self._stranger() from error
 
-    def models(self) -> list[dict[str, Any]]:
-        return self._parse(self.fetch("GET", "models"), list)
+    def _read(self, kind: type[Answered], data: bytes) -> Answered:
+        with self._reading():
+            return kind.from_json(json.loads(data))
 
-    def check(self) -> dict[str, Any]:
+    def submit(self, request: Request) -> Job:
+        return self._read(Job, self.fetch("POST", "jobs", request))
+
+    def job(self, job_id: str) -> Job:
+        return self._read(Job, self.fetch("GET", f"jobs/{job_id}"))
+
+    def models(self) -> list[Listing]:
+        data = self.fetch("GET", "models")
+        with self._reading():
+            return [Listing.from_json(model) for model in json.loads(data)]
+
+    def check(self) -> Status:
         """The backend's status, if it is one that this add-on can use."""
-        status = self.call("GET", "status", timeout=5)
-        if status.get("name") != "panfusion":
-            raise Problem(f"What answers at {self.address} is not a PanFusion backend. Check the address")
-        if not status.get("oldest_api", 1) <= API <= status.get("api", 1):
-            older = "backend" if status.get("api", 1) < API else "add-on"
-            raise Mismatch(
-                f"The backend's version, {status.get('version')}, does not fit this add-on. Update the {older}"
-            )
+        status = self._read(Status, self.fetch("GET", "status", timeout=5))
+        if status.name != "panfusion":
+            raise self._stranger()
+        if not status.oldest_api <= API <= status.api:
+            older = "backend" if status.api < API else "add-on"
+            raise Mismatch(f"The backend's version, {status.version}, does not fit this add-on. Update the {older}")
         return status

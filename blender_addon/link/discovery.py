@@ -1,21 +1,21 @@
 """Finds the backends that announce themselves on the network.
 
-Blender has no zeroconf, and an artist's laptop has no backend that could lend it one. So this asks the single
-question that it needs as a one-shot multicast DNS query (RFC 6762, section 5.1), which is answered directly.
+zeroconf needs a lasting thread, which Blender does not support. So this sends a one-shot multicast DNS query
+(RFC 6762, section 5.1), which is answered directly. dnspython, a wheel inside the add-on, writes and reads the packets.
 """
 
 import socket
-import struct
 import time
 from contextlib import suppress
 from dataclasses import dataclass
 
 from .client import Address
-from .steps import Progress, Steps, aside
+from .steps import Progress, Steps, in_thread
 
 GROUP = ("224.0.0.251", 5353)
-QUESTION = struct.pack(">6H", 0x5046, 0, 1, 0, 0, 0) + b"\x0a_panfusion\x04_tcp\x05local\0" + struct.pack(">2H", 12, 1)
-_TEXT = 16  # the type of record that holds a backend's facts
+SERVICE = "_panfusion._tcp.local."
+REPEAT = 1.1  # seconds after which the question is asked again, in case it was lost
+MAX_PACKET = 9000  # bytes, as in RFC 6762
 
 
 @dataclass(frozen=True)
@@ -29,27 +29,30 @@ class Found:
     fingerprint: str
 
 
-def _after_name(packet: bytes, at: int) -> int:
-    while 0 < packet[at] < 0xC0:
-        at += 1 + packet[at]
-    return at + (2 if packet[at] else 1)
+def _question() -> bytes:
+    import dns.message  # only now, so that Blender starts without it
+
+    return dns.message.make_query(SERVICE, "PTR", flags=0).to_wire()
 
 
-def _facts(packet: bytes) -> dict[str, str]:
-    questions, *records = struct.unpack_from(">4H", packet, 4)
-    at, facts = 12, {}
-    for _ in range(questions):
-        at = _after_name(packet, at) + 4
-    for _ in range(sum(records)):
-        kind, _, _, size = struct.unpack_from(">HHIH", packet, at := _after_name(packet, at))
-        data, at = packet[at + 10 : at + 10 + size], at + 10 + size
-        while kind == _TEXT and data:
-            key, _, value = data[1 : 1 + data[0]].decode("utf-8", "replace").partition("=")
-            facts[key], data = value, data[1 + data[0] :]
-    return facts
+def _read_answer(packet: bytes, host: str) -> Found | None:
+    """None for whatever is not a backend's answer."""
+    import dns.message
+
+    with suppress(dns.exception.DNSException, KeyError, ValueError):
+        message = dns.message.from_wire(packet)
+        records = [record for records in message.answer + message.additional for record in records]
+        texts = [
+            text for record in records if record.rdtype == dns.rdatatype.TXT for text in getattr(record, "strings", ())
+        ]
+        facts = dict(text.decode("utf-8", "replace").partition("=")[::2] for text in texts)
+        return Found(
+            Address(host, int(facts["port"])), facts["name"], facts["device"], facts["model"], facts["fingerprint"]
+        )
+    return None
 
 
-def _cards() -> set[str]:
+def _interfaces() -> set[str]:
     """The default network card, and any other that this computer's name stands for."""
     with suppress(OSError):
         return {"0.0.0.0", *socket.gethostbyname_ex(socket.gethostname())[2]}
@@ -57,21 +60,23 @@ def _cards() -> set[str]:
 
 
 def discover(seconds: float = 2) -> Steps[list[Found]]:
-    found, cards = {}, (yield from aside(_cards))
+    interfaces = yield from in_thread(_interfaces)
+    question = yield from in_thread(_question)
+    found: dict[tuple[str, int], Found] = {}
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as asker:
         asker.setblocking(False)
-        start, asked = time.monotonic(), 0
+        start = time.monotonic()
+        times_asked = 0
         while (passed := time.monotonic() - start) < seconds:
-            if passed >= 1.1 * asked:  # once more, in case the first was lost
-                asked += 1
-                for card in cards:
+            if passed >= REPEAT * times_asked:
+                times_asked += 1
+                for interface in interfaces:
                     with suppress(OSError):
-                        asker.setsockopt(socket.IPPROTO_IP, socket.IP_MULTICAST_IF, socket.inet_aton(card))
-                        asker.sendto(QUESTION, GROUP)
-            with suppress(OSError, ValueError, IndexError, KeyError, struct.error):
-                packet, (host, _) = asker.recvfrom(9000)
-                facts = _facts(packet)
-                about = (facts[key] for key in ("name", "device", "model", "fingerprint"))
-                found[facts["fingerprint"], facts["port"]] = Found(Address(host, int(facts["port"])), *about)
+                        asker.setsockopt(socket.IPPROTO_IP, socket.IP_MULTICAST_IF, socket.inet_aton(interface))
+                        asker.sendto(question, GROUP)
+            with suppress(OSError):  # nothing has come
+                packet, (host, _) = asker.recvfrom(MAX_PACKET)
+                if backend := _read_answer(packet, host):
+                    found[backend.fingerprint, backend.address.port] = backend
             yield Progress("Searching the network", passed / seconds)
     return list(found.values())

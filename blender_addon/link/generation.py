@@ -5,15 +5,17 @@ import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from . import NeedsDownload, Problem, local
 from .client import Address, Client, Pairing, Unreachable
-from .steps import Progress, Steps, aside
+from .schema import Job, Request
+from .steps import Progress, Steps, in_thread
 
 PATIENCE = 15  # seconds that a remote backend may be silent during a job, as when it restarts
+ZIP_START = b"PK"
+EXR_START = b"v/1\x01"
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class Backend:
         if self.is_local:
             return (yield from local.connect(self.program, self.online))
         client = self._client()
-        yield from aside(client.check)
+        yield from in_thread(client.check)
         return client
 
 
@@ -65,54 +67,57 @@ class Result:
     notes: list[str]
 
 
-def _picture(client: Client, job: dict[str, Any]) -> np.ndarray:
-    data = client.fetch("GET", f"jobs/{job['id']}/preview?format=ppm")
+def _picture(client: Client, job: Job) -> np.ndarray:
+    """As a PPM, since Blender can decode other formats only on its own thread."""
+    data = client.fetch("GET", f"jobs/{job.id}/preview?format=ppm")
     width, height = map(int, re.findall(rb"\s(\d+)", data[:20])[:2])
     return np.frombuffer(data[-3 * width * height :], np.uint8).reshape(height, width, 3)
 
 
-def _cancel(client: Client, job: dict[str, Any]) -> None:
+def _cancel(client: Client, job: Job) -> None:
     def send() -> None:
         with suppress(Problem):  # a backend that is gone has nothing to cancel
-            client.call("POST", f"jobs/{job['id']}/cancel", timeout=2)
+            client.fetch("POST", f"jobs/{job.id}/cancel", timeout=2)
 
-    (thread := threading.Thread(target=send)).start()
+    thread = threading.Thread(target=send)
+    thread.start()
     thread.join(0.05)
 
 
-def _follow(client: Client, job: dict[str, Any]) -> Steps[dict[str, Any]]:
-    shown, heard = 0, time.monotonic()
-    while job["state"] in ("queued", "running"):
+def _follow(client: Client, job: Job) -> Steps[Job]:
+    previews_shown = 0
+    last_heard = time.monotonic()
+    while job.state in ("queued", "running"):
         picture = None
-        if job["previews"] > shown:
+        if job.previews > previews_shown:
             with suppress(Problem):  # the job has just moved on
-                shown, picture = job["previews"], (yield from aside(_picture, client, job))
-        message = f"Number {job['place']} in the queue" if job["place"] else job["stage"]
-        yield Progress(message, job["stage_progress"], picture)
+                picture = yield from in_thread(_picture, client, job)
+                previews_shown = job.previews
+        message = f"Number {job.place} in the queue" if job.place else job.stage
+        yield Progress(message, job.stage_progress, picture)
         try:
-            job, heard = (yield from aside(client.call, "GET", f"jobs/{job['id']}")), time.monotonic()
+            job = yield from in_thread(client.job, job.id)
+            last_heard = time.monotonic()
         except Unreachable:
-            if client.address.is_loopback or time.monotonic() - heard > PATIENCE:
+            if client.address.is_loopback or time.monotonic() - last_heard > PATIENCE:
                 raise
     return job
 
 
-def generate(client: Client, request: dict[str, Any]) -> Steps[Result]:
-    job = yield from aside(client.call, "POST", "jobs", request, if_abandoned=lambda job: _cancel(client, job))
+def generate(client: Client, request: Request) -> Steps[Result]:
+    job = yield from in_thread(client.submit, request, if_abandoned=lambda job: _cancel(client, job))
     try:
         job = yield from _follow(client, job)
     except (GeneratorExit, KeyboardInterrupt):
         _cancel(client, job)
         raise
-    if job["needs"]:
-        raise NeedsDownload(job["needs"])
-    if job["state"] != "done":
-        error = re.sub(
-            r"--model starter", "choose the model 'starter'", job["error"] or "it was cancelled on the backend"
-        )
-        raise Problem(f"Generation failed: {error}")
+    if job.needs:
+        raise NeedsDownload(job.needs)
+    if job.state != "done":
+        raise Problem(f"Generation failed: {job.error or 'it was cancelled on the backend'}")
     yield Progress("Fetching", 1)
-    data = yield from aside(client.fetch, "GET", f"jobs/{job['id']}/result")
-    if not data.startswith(b"PK" if request.get("task") == "explore" else b"v/1\x01"):
+    data = yield from in_thread(client.fetch, "GET", f"jobs/{job.id}/result")
+    if not data.startswith(ZIP_START if request.get("task") == "explore" else EXR_START):
         raise Problem("The backend's result is of the wrong kind. Update the backend and the add-on")
-    return Result(data, (yield from aside(_picture, client, job)), job["header"], job["notes"])
+    thumbnail = yield from in_thread(_picture, client, job)
+    return Result(data, thumbnail, job.header, job.notes)

@@ -6,14 +6,14 @@ leaves the old one in use, and the next attempt finds what was already downloade
 
 import hashlib
 import os
-import re
 import shutil
 import sys
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
 from . import Problem, children
-from .steps import Steps, aside
+from .steps import Steps, in_thread
 
 WHEELS = Path(__file__).parent.parent / "wheel"
 PYTHON = ">=3.11,<3.14"
@@ -35,7 +35,8 @@ def _name_for(wheel: Path, _modified: float) -> str:
 
 
 def _wanted() -> Path | None:
-    return root() / f"env-{_name_for(found, found.stat().st_mtime)}" if (found := wheel()) else None
+    found = wheel()
+    return root() / f"env-{_name_for(found, found.stat().st_mtime)}" if found else None
 
 
 def _python_in(environment: Path) -> Path:
@@ -54,11 +55,16 @@ def python() -> Path | None:
 
 
 def is_outdated() -> bool:
-    return bool(ready := _ready()) and _wanted() not in (None, *ready)
+    ready = _ready()
+    return bool(ready) and _wanted() not in (None, *ready)
+
+
+def _has_gpu() -> bool:
+    return bool(shutil.which("nvidia-smi") or shutil.which("rocm-smi"))
 
 
 def _check_space() -> None:
-    need = 12e9 if shutil.which("nvidia-smi") or shutil.which("rocm-smi") else 3e9  # a GPU's PyTorch is far larger
+    need = 12e9 if _has_gpu() else 3e9  # a GPU's PyTorch is far larger
     need = 1e9 if _ready() else need  # an update mostly links to what is there
     cached = sum(file.stat().st_size for file in root().glob("cache/archive-*/**/*") if file.is_file())
     if (free := shutil.disk_usage(root()).free) < max(need - cached, 1e9):
@@ -68,11 +74,11 @@ def _check_space() -> None:
         )
 
 
-def _downloaded(log: str) -> float:
-    """By uv's lines for each large package that it begins and ends."""
-    scale = {"K": 2**10, "M": 2**20, "G": 2**30}
-    sizes = {name: float(size) * scale[unit] for name, size, unit in re.findall(r"ing (\S+) \(([\d.]+)([KMG])", log)}
-    return sum(sizes.get(name, 0) for name in re.findall(r"Downloaded (\S+)", log)) / (sum(sizes.values()) or 1)
+def _disk_growth() -> Callable[[], float]:
+    """How much of the usual size has been written from now on. uv reports no progress that a program can read."""
+    usual = 8e9 if _has_gpu() else 1.5e9  # bytes
+    used_before = shutil.disk_usage(root()).used
+    return lambda: min(max((shutil.disk_usage(root()).used - used_before) / usual, 0), 1)
 
 
 def _tidy(keep: Path | None) -> None:
@@ -89,11 +95,11 @@ def install() -> Steps[None]:
         return
     children.home().mkdir(mode=0o700, parents=True, exist_ok=True)
     root().mkdir(exist_ok=True)
-    yield from aside(_check_space)
+    yield from in_thread(_check_space)
     uv = root() / "uv/bin" / ("uv.exe" if os.name == "nt" else "uv")
     if not (root() / "uv" / READY).exists():
         fetch = [sys.executable, "-m", "pip", "install", "--upgrade", "--target", root() / "uv", "uv>=0.9"]
-        yield from children.run(fetch, "Fetching uv", lambda _: 0.02)
+        yield from children.run(fetch, "Fetching uv", lambda: 0.02)
         (root() / "uv" / READY).touch()
 
     settings = {"UV_CACHE_DIR": str(root() / "cache"), "UV_PYTHON_INSTALL_DIR": str(root() / "python")}
@@ -103,15 +109,16 @@ def install() -> Steps[None]:
     add = [uv, "pip", "install", "--python", interpreter, f"panfusion[upscale] @ {package.as_uri()}"]
     check = [interpreter, "-P", "-m", "panfusion_backend", "models"]
     try:
-        yield from aside(shutil.rmtree, target, True)
-        yield from children.run(create, "Setting up Python", lambda _: 0.05, settings)
-        yield from children.run(add, "Installing PyTorch", lambda log: 0.1 + 0.8 * _downloaded(log), settings)
-        yield from children.run(check, "Checking the backend", lambda _: 0.95)
+        yield from in_thread(shutil.rmtree, target, True)
+        yield from children.run(create, "Setting up Python", lambda: 0.05, settings)
+        written = _disk_growth()
+        yield from children.run(add, "Installing PyTorch", lambda: 0.1 + 0.8 * written(), settings)
+        yield from children.run(check, "Checking the backend", lambda: 0.95)
     except Problem:
-        yield from aside(shutil.rmtree, target, True)
+        yield from in_thread(shutil.rmtree, target, True)
         raise
     (target / READY).touch()
-    yield from aside(_tidy, target)
+    yield from in_thread(_tidy, target)
 
 
 def _remove() -> None:
@@ -123,4 +130,4 @@ def _remove() -> None:
 
 def remove() -> Steps[None]:
     """Models are kept."""
-    yield from aside(_remove)
+    yield from in_thread(_remove)

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -13,9 +12,10 @@ from pathlib import Path
 from . import Problem, children, installer
 from .children import home
 from .client import Address, Client, Mismatch
-from .steps import Progress, Steps, aside
+from .steps import Progress, Steps, in_thread
 
 START_TIMEOUT = 120  # seconds
+LOG_TAIL = 4096  # bytes
 
 _started: list[subprocess.Popen[bytes]] = []
 _used: set[Client] = set()
@@ -52,13 +52,13 @@ def command(program: str) -> list[str] | None:
         if not (found := shutil.which(program)):
             raise Problem(f"There is no program at {program}. Choose 'panfusion' in the add-on's preferences")
         return [found]
-    python: object = installer.python()
-    if not python and (
-        found := shutil.which("panfusion") or shutil.which("panfusion", path=Path(sys.executable).parent)
-    ):
-        return [found]
-    with suppress(OSError):  # the environment that last ran 'panfusion serve'
-        python = python or shutil.which((home() / "python").read_text("utf-8"))
+    python: Path | str | None = installer.python()
+    if python is None:
+        found = shutil.which("panfusion") or shutil.which("panfusion", path=Path(sys.executable).parent)
+        if found:
+            return [found]
+        with suppress(OSError):  # the environment that last ran 'panfusion serve'
+            python = shutil.which((home() / "python").read_text("utf-8"))
     return [str(python), "-P", "-m", "panfusion_backend"] if python else None
 
 
@@ -70,22 +70,26 @@ def _required(program: str) -> list[str]:
 
 def connect(program: str, online: bool) -> Steps[Client]:
     """A running local backend, started if need be, and first brought up to date with the add-on."""
-    if not program and online and (yield from aside(installer.is_outdated)):
-        yield from aside(stop)
+    if not program and online and (yield from in_thread(installer.is_outdated)):
+        yield from in_thread(stop)
         yield from installer.install()
     known = recorded()
-    if client := (yield from aside(_join, known)):
+    if client := (yield from in_thread(_join, known)):
         return client
     _started[:] = [child for child in _started if child.poll() is None]
-    log, serve = home() / "backend.log", ["serve", "--port", "0", "--parent", str(os.getpid())]
-    _started.append(child := children.start([*_required(program), *serve], log))
+    log = home() / "backend.log"
+    child = children.start([*_required(program), "serve", "--port", "0", "--parent", os.getpid()], log)
+    _started.append(child)
+
+    def join_new() -> Client | None:
+        return _join([one for one in recorded() if one not in known], strict=True)
+
     deadline = time.monotonic() + START_TIMEOUT
     try:
         while child.poll() is None and time.monotonic() < deadline:
             yield Progress("Starting the backend")
-            if client := (
-                yield from aside(lambda: _join([one for one in recorded() if one not in known], strict=True))
-            ):
+            client = yield from in_thread(join_new)
+            if client is not None:
                 return client
         raise Problem(f"The backend did not start: {children.last_words(log)}. Its log is {log}")
     except BaseException:
@@ -110,10 +114,17 @@ def unload() -> None:
             client.fetch("POST", "unload", timeout=6)
 
 
+def _reported_fraction() -> float:
+    """From the last line that `panfusion models --json` has printed."""
+    with children.tool_log().open("rb") as log:
+        log.seek(max(0, log.seek(0, os.SEEK_END) - LOG_TAIL))
+        lines = log.readlines()
+    for line in reversed(lines):
+        with suppress(ValueError, KeyError, TypeError):  # a message, or a line that is cut off
+            return float(json.loads(line)["fraction"])
+    return 0
+
+
 def manage_models(program: str, doing: str, *arguments: str) -> Steps[None]:
     """Run `panfusion models`. It reads files of this computer, so it is no part of the HTTP interface."""
-
-    def fraction(log: str) -> float:
-        return int(["0", *re.findall(r"(\d+)%\|", log)][-1]) / 100
-
-    yield from children.run([*_required(program), "models", *arguments], doing, fraction)
+    yield from children.run([*_required(program), "models", *arguments], doing, _reported_fraction)

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Generator
 from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -21,7 +21,7 @@ class Progress:
 Steps = Generator[Progress | None, None, T]
 
 
-def aside(call: Callable[..., T], *args: Any, if_abandoned: Callable[[T], object] | None = None) -> Steps[T]:
+def in_thread(call: Callable[..., T], *args: object, if_abandoned: Callable[[T], object] | None = None) -> Steps[T]:
     """Make one blocking call on a thread that ends with it. The call must not touch `bpy`."""
     future: Future[T] = Future()
 

@@ -2,4 +2,4 @@
 
 from . import adjust, generate, history, setup
 
-CLASSES = (*generate.CLASSES, *adjust.CLASSES, *history.CLASSES, *setup.CLASSES)
+CLASSES: tuple[type, ...] = (*generate.CLASSES, *adjust.CLASSES, *history.CLASSES, *setup.CLASSES)

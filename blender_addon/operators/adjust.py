@@ -1,10 +1,10 @@
 """Adjusting the world."""
 
 import math
-from typing import Any
 
 import bpy
 from bpy.props import BoolProperty, FloatProperty, IntProperty
+from bpy.types import Context
 
 from ..link import Problem
 from ..scene import controls, ground, sun_lamp, walls, world
@@ -14,15 +14,15 @@ _ADJUSTABLE = ("rotation", "exposure", "temperature", "background", "blur", "hei
 
 
 class Adjust(Quick, bpy.types.Operator):
-    """Set the world's controls. A world from version 0.1 is given them first"""
+    """Set the world's controls"""
 
     bl_idname = "panfusion.adjust"
-    bl_label = "Add Controls"
+    bl_label = "Adjust"
 
     frame: IntProperty(options=ONCE, description="Also set keyframes, at this frame")
 
-    def run(self, context: Any) -> None:
-        sockets = world.with_controls(context.scene.world)
+    def run(self, context: Context) -> None:
+        sockets = world.controls_of(context.scene.world)
         names = list(filter(self.given, _ADJUSTABLE))
         if wrong := [name for name in names if not math.isfinite(getattr(self, name))]:
             raise Problem(f"{wrong[0]} must be a number")
@@ -47,7 +47,7 @@ class SunLamp(_Switch, bpy.types.Operator):
     bl_idname = "panfusion.sun_lamp"
     bl_label = "Sun Lamp"
 
-    def run(self, context: Any) -> None:
+    def run(self, context: Context) -> None:
         sun_lamp.set_enabled(context.scene, self.enable)
 
 
@@ -57,7 +57,7 @@ class Ground(_Switch, bpy.types.Operator):
     bl_idname = "panfusion.ground"
     bl_label = "Ground"
 
-    def run(self, context: Any) -> None:
+    def run(self, context: Context) -> None:
         ground.set_enabled(context.scene, self.enable)
 
 
@@ -67,7 +67,7 @@ class Project(_Switch, bpy.types.Operator):
     bl_idname = "panfusion.project"
     bl_label = "Project onto Walls"
 
-    def run(self, context: Any) -> None:
+    def run(self, context: Context) -> None:
         source = context.scene.world
         walls.project(context.scene, self.enable)
         if world.is_generated(source) and not world.lights_room(source):

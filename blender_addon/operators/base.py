@@ -1,13 +1,14 @@
 """Two kinds of operator. Both turn a `Problem` into a note in the panel, and into a RuntimeError in a script."""
 
 import time
-from typing import Any
+from collections.abc import Callable
 
 import bpy
 from bpy.props import BoolProperty, StringProperty
+from bpy.types import Context, Event
 
-from .. import background
-from ..activity import activity
+from ..jobs import timer
+from ..jobs.activity import activity
 from ..link import Problem
 from ..link.steps import Steps
 
@@ -19,16 +20,16 @@ class Quick:
     """Does its work in `run`."""
 
     bl_options = {"UNDO"}
-    properties: Any
-    report: Any
+    properties: bpy.types.OperatorProperties
+    report: Callable[[set[str], str], None]
 
     def given(self, name: str) -> bool:
         return name in self.properties.bl_rna.properties and self.properties.is_property_set(name)
 
-    def run(self, context: Any) -> Any:
+    def run(self, context: Context) -> object:
         raise NotImplementedError
 
-    def execute(self, context: Any) -> set[str]:
+    def execute(self, context: Context) -> set[str]:
         try:
             self.run(context)
         except Problem as problem:
@@ -50,12 +51,12 @@ class SavesExr(Quick):
     def suggested_name(self) -> str:
         raise NotImplementedError
 
-    def check(self, context: Any) -> bool:
+    def check(self, context: Context) -> bool:
         """Adds the extension in the file browser, so that it warns of the file that would really be replaced."""
         before, self.filepath = self.filepath, bpy.path.ensure_ext(self.filepath, ".exr")
         return before != self.filepath
 
-    def invoke(self, context: Any, event: Any) -> set[str]:
+    def invoke(self, context: Context, event: Event) -> set[str]:
         self.filepath = bpy.path.clean_name(self.suggested_name()) + ".exr"
         context.window_manager.fileselect_add(self)
         return {"RUNNING_MODAL"}
@@ -75,12 +76,15 @@ class Slow(Quick):
     attended = False  # is somebody there to ask?
     needs_scene = True
 
+    def run(self, context: Context) -> Steps[str]:
+        raise NotImplementedError
+
     @classmethod
-    def poll(cls: Any, context: Any) -> bool:
+    def poll(cls: type[bpy.types.Operator], context: Context) -> bool:
         cls.poll_message_set("PanFusion is already at work")
         return activity.steps is None
 
-    def _begin(self, context: Any) -> None:
+    def _begin(self, context: Context) -> None:
         def steps() -> Steps[str]:
             return (yield from self.run(context))
 
@@ -93,23 +97,23 @@ class Slow(Quick):
         self.report({"ERROR" if activity.failed else "INFO"}, activity.note)
         return {"FINISHED" if activity.has_succeeded else "CANCELLED"}
 
-    def execute(self, context: Any) -> set[str]:
+    def execute(self, context: Context) -> set[str]:
         self._begin(context)
         try:
             while activity.steps is not None:
-                time.sleep(background.POLL / 3)
+                time.sleep(timer.POLL / 3)
                 activity.advance()
         except KeyboardInterrupt:
             activity.stop("Cancelled")
             raise
         return self._outcome()
 
-    def invoke(self, context: Any, event: Any) -> set[str]:
+    def invoke(self, context: Context, event: Event) -> set[str]:
         if not has_window():
             return self.execute(context)
         self.attended = True
         self._begin(context)
         if activity.steps is None:
             return self._outcome()
-        background.Ticker(self.bl_label if "UNDO" in self.bl_options else None).start()
+        timer.Ticker(self.bl_label if "UNDO" in self.bl_options else None).start()
         return {"INTERFACE"}  # it is handled, but has changed nothing yet, and so leaves no undo step

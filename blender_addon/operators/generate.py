@@ -1,14 +1,15 @@
 """Generating, and what leads up to it."""
 
-from functools import partial
-from typing import Any
+from types import SimpleNamespace
 
 import bpy
 import numpy as np
 from bpy.props import BoolProperty, IntProperty, StringProperty
+from bpy.types import Context
 
-from .. import explore, layout, order, settings, work
-from ..activity import activity
+from .. import settings
+from ..jobs import explore, generate, layout, order
+from ..jobs.activity import activity
 from ..link import Problem
 from ..link.steps import Steps
 from ..scene import lighting, world
@@ -23,13 +24,14 @@ _IMPLIED = {
 }
 
 
-def _option(operator: Quick, context: Any, name: str) -> Any:
-    if operator.given(name):
-        return getattr(operator, name)
-    if name == "outside":
-        return context.scene.panfusion.own_outside()
-    implied = (value for other, value in _IMPLIED.get(name, {}).items() if operator.given(other))
-    return next(implied, getattr(context.scene.panfusion, name))
+def _options(operator: Quick, context: Context) -> SimpleNamespace:
+    """The panel's settings, with a script's arguments in their place."""
+    panel = context.scene.panfusion
+    values = {name: getattr(panel, name) for name in settings.SceneSettings.__annotations__}
+    values["outside"] = panel.own_outside()
+    for name, implied_by in _IMPLIED.items():
+        values[name] = next((value for other, value in implied_by.items() if operator.given(other)), values[name])
+    return SimpleNamespace(**values | {name: getattr(operator, name) for name in values if operator.given(name)})
 
 
 class Generate(Slow, bpy.types.Operator):
@@ -46,24 +48,21 @@ class Generate(Slow, bpy.types.Operator):
     photo: StringProperty(options=ONCE)
     download: BoolProperty(options=ONCE, description="Download the model if need be")
 
-    def run(self, context: Any) -> Steps[str]:
-        option = partial(_option, self, context)
+    def run(self, context: Context) -> Steps[str]:
+        options = _options(self, context)
         if self.attended and self.given("model"):  # the artist has declined a download, and is not asked again
             context.scene.panfusion.model = self.model
         if self.attended and self.given("room_use"):  # the artist has overruled Automatic, and that stands
             context.scene.panfusion.room_use = self.room_use
-        if self.given("outside") and option("room_use") == "PAINT":
+        if self.given("outside") and options.room_use == "PAINT":
             raise Problem("outside is for a room that is lit, and room_use is PAINT")
-        if (
-            option("room") == "NONE"
-            and option("room_use") == "LIGHT"
-            and (self.given("room_use") or self.given("outside"))
-        ):
+        asks_for_light = options.room_use == "LIGHT" and (self.given("room_use") or self.given("outside"))
+        if asks_for_light and options.room == "NONE":
             raise Problem("Lighting a room needs a room, and room is NONE")
-        wanted = order.read(context, option, new_seed=context.scene.panfusion.new_seed and not self.given("seed"))
+        wanted = order.read(context, options, new_seed=context.scene.panfusion.new_seed and not self.given("seed"))
         # A script is promised a world, so the panel's number of thumbnails is not its own.
-        count = option("count") if self.attended or self.given("count") else 1
-        return work.generate(wanted, count, download=self.download, can_ask=self.attended)
+        count = options.count if self.attended or self.given("count") else 1
+        return generate.generate(wanted, count, download=self.download, can_ask=self.attended)
 
 
 Generate.__annotations__ = settings.generation_properties(options=ONCE) | Generate.__annotations__
@@ -77,10 +76,10 @@ class Pick(Slow, bpy.types.Operator):
 
     index: IntProperty(min=0)
 
-    def run(self, context: Any) -> Steps[str]:
+    def run(self, context: Context) -> Steps[str]:
         if self.index >= len(activity.drafts):
             raise Problem(f"There are {len(activity.drafts)} thumbnails to pick from. Generate with several seeds")
-        return work.finish(activity.drafts[self.index], download=False, can_ask=self.attended)
+        return generate.finish(activity.drafts[self.index], download=False, can_ask=self.attended)
 
 
 class Explore(Slow, bpy.types.Operator):
@@ -91,12 +90,8 @@ class Explore(Slow, bpy.types.Operator):
 
     download: BoolProperty(options=ONCE, description="Download the depth model, and the model, if need be")
 
-    def run(self, context: Any) -> Steps[str]:
-        option = partial(_option, self, context)
-        length, count, directions = map(option, ("step_length", "step_count", "direction_count"))
-        yaws = [360 * turn / directions for turn in range(directions)]
-        route = {"step_length": round(length, 4), "step_count": count, "directions": yaws}
-        return explore.make_explorable(context, option, route, download=self.download)
+    def run(self, context: Context) -> Steps[str]:
+        return explore.make_explorable(context, _options(self, context), download=self.download)
 
 
 Explore.__annotations__ = settings.route_properties(options=ONCE) | Explore.__annotations__
@@ -109,9 +104,9 @@ class ShowRoom(Slow, bpy.types.Operator):
     bl_label = "Show Distance Map"
     bl_options = set()
 
-    def run(self, context: Any) -> Steps[str]:
+    def run(self, context: Context) -> Steps[str]:
         activity.pictures.pop("room", None)
-        return layout.show(order.read_site(context, partial(_option, self, context)))
+        return layout.show(order.read_site(context, _options(self, context)))
 
 
 class SaveLayout(SavesExr, bpy.types.Operator):
@@ -123,8 +118,8 @@ class SaveLayout(SavesExr, bpy.types.Operator):
     def suggested_name(self) -> str:
         return "layout"
 
-    def run(self, context: Any) -> None:
-        layout.save(order.read_site(context, partial(_option, self, context)), self.filepath)
+    def run(self, context: Context) -> None:
+        layout.save(order.read_site(context, _options(self, context)), self.filepath)
 
 
 class SelectChanged(Quick, bpy.types.Operator):
@@ -133,7 +128,7 @@ class SelectChanged(Quick, bpy.types.Operator):
     bl_idname = "panfusion.select_changed"
     bl_label = "Select Changed Objects"
 
-    def run(self, context: Any) -> None:
+    def run(self, context: Context) -> None:
         if context.mode != "OBJECT":
             raise Problem("Go to Object Mode first")
         changed = set(lighting.changed_objects(context.scene))
@@ -148,7 +143,7 @@ class Hide(bpy.types.Operator):
     bl_label = "Close"
     bl_options = {"INTERNAL"}
 
-    def execute(self, context: Any) -> set[str]:
+    def execute(self, context: Context) -> set[str]:
         activity.forget_scene()
         return {"FINISHED"}
 
@@ -159,17 +154,20 @@ class NewMask(Quick, bpy.types.Operator):
     bl_idname = "panfusion.new_mask"
     bl_label = "Paint a Mask"
 
-    def run(self, context: Any) -> None:
-        world.texture(shown := context.scene.world)
-        pixels = np.full((order.MASK_HEIGHT, 2 * order.MASK_HEIGHT, 4), (0, 0, 0, 1), np.float32)
-        if world.is_generated(shown) and shown.preview and all(size := tuple(shown.preview.image_size)):
-            small = np.empty((size[1], size[0], 4), np.float32)
+    def run(self, context: Context) -> None:
+        shown = context.scene.world
+        world.texture(shown)  # it fails if there is nothing to repaint
+        height = order.MASK_HEIGHT
+        pixels = np.full((height, 2 * height, 4), (0, 0, 0, 1), np.float32)
+        if world.is_generated(shown) and shown.preview and all(shown.preview.image_size):
+            small_width, small_height = shown.preview.image_size
+            small = np.empty((small_height, small_width, 4), np.float32)
             shown.preview.image_pixels_float.foreach_get(small.ravel())
-            rows, columns = (
-                np.arange(big) * little // big for big, little in zip(pixels.shape, size[::-1], strict=False)
-            )
+            rows = np.arange(height) * small_height // height
+            columns = np.arange(2 * height) * small_width // (2 * height)
             pixels[..., :3] = small[rows][:, columns, :3] * (order.PAINTED - 0.15)
-        mask = context.scene.panfusion.mask = bpy.data.images.new("PanFusion Mask", *pixels.shape[1::-1])
+        mask = bpy.data.images.new("PanFusion Mask", 2 * height, height)
+        context.scene.panfusion.mask = mask
         mask.pixels.foreach_set(pixels.ravel())
         mask.pack()
         if not bpy.app.background:
@@ -187,7 +185,7 @@ class Cancel(bpy.types.Operator):
     bl_idname = "panfusion.cancel"
     bl_label = "Cancel"
 
-    def execute(self, context: Any) -> set[str]:
+    def execute(self, context: Context) -> set[str]:
         activity.stop("Cancelled")
         return {"FINISHED"}
 
@@ -198,9 +196,9 @@ class Restore(Quick, bpy.types.Operator):
     bl_idname = "panfusion.restore"
     bl_label = "Restore My World"
 
-    def run(self, context: Any) -> None:
+    def run(self, context: Context) -> None:
         lighting.restore(context.scene)
         activity.note = ""
 
 
-CLASSES = (Generate, Pick, Explore, ShowRoom, SaveLayout, SelectChanged, Hide, NewMask, Cancel, Restore)
+CLASSES: tuple[type, ...] = (Generate, Pick, Explore, ShowRoom, SaveLayout, SelectChanged, Hide, NewMask, Cancel, Restore)

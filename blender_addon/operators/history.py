@@ -1,11 +1,11 @@
 """What can be done with a generated world."""
 
-from typing import Any
-
 import bpy
 from bpy.props import StringProperty
+from bpy.types import Context
 
-from .. import files, settings
+from .. import settings
+from ..jobs import files
 from ..link import Problem
 from ..scene import attached, helpers, lighting, material_edits, stand_in, world
 from .base import ONCE, Quick, SavesExr
@@ -14,7 +14,7 @@ from .base import ONCE, Quick, SavesExr
 class _OnWorld(Quick):
     world: StringProperty(options=ONCE, description="Its name. The scene's own if left out")
 
-    def chosen(self, context: Any) -> Any:
+    def chosen(self, context: Context) -> bpy.types.World:
         found = bpy.data.worlds.get(self.world) if self.world else context.scene.world
         if not world.is_generated(found):
             raise Problem(
@@ -29,7 +29,7 @@ class Apply(_OnWorld, bpy.types.Operator):
     bl_idname = "panfusion.apply"
     bl_label = "Apply"
 
-    def run(self, context: Any) -> None:
+    def run(self, context: Context) -> None:
         chosen = self.chosen(context)
         material_edits.find_again(context.scene, chosen)
         lighting.switch(context.scene, chosen, stand_in.room_of(context.scene, chosen))
@@ -41,7 +41,7 @@ class Reuse(_OnWorld, bpy.types.Operator):
     bl_idname = "panfusion.reuse"
     bl_label = "Reuse Settings"
 
-    def run(self, context: Any) -> None:
+    def run(self, context: Context) -> None:
         for name, value in world.stored_settings(self.chosen(context)).items():
             if name in settings.STORED:
                 setattr(context.scene.panfusion, name, value)
@@ -58,7 +58,7 @@ class SaveExr(SavesExr, _OnWorld, bpy.types.Operator):
     def suggested_name(self) -> str:
         return self.world or "panorama"
 
-    def run(self, context: Any) -> None:
+    def run(self, context: Context) -> None:
         files.write_exr(self.filepath, world.file_of(world.texture(self.chosen(context)).image))
 
 
@@ -68,7 +68,7 @@ class MarkAsset(_OnWorld, bpy.types.Operator):
     bl_idname = "panfusion.mark_asset"
     bl_label = "Mark as Asset"
 
-    def run(self, context: Any) -> None:
+    def run(self, context: Context) -> None:
         chosen = self.chosen(context)
         chosen.asset_mark()
         record, about = chosen[world.RECORD], chosen.asset_data
@@ -82,7 +82,7 @@ class Forget(_OnWorld, bpy.types.Operator):
     bl_idname = "panfusion.forget"
     bl_label = "Delete"
 
-    def run(self, context: Any) -> None:
+    def run(self, context: Context) -> None:
         chosen = self.chosen(context)
         for scene in bpy.data.scenes:
             if scene.world == chosen and scene != context.scene:

@@ -1,14 +1,14 @@
 """Installing the backend, managing its models, and finding others on the network."""
 
-from typing import Any
-
 import bpy
 from bpy.props import StringProperty
+from bpy.types import Context, Event
 
-from .. import chosen
-from ..activity import activity
+from ..jobs import backend_choice
+from ..jobs.activity import activity
 from ..link import Problem, discovery, installer, local
-from ..link.steps import Steps, aside
+from ..link.schema import Status
+from ..link.steps import Steps, in_thread
 from .base import ONCE, Quick, Slow
 
 
@@ -17,10 +17,10 @@ def _need_online(what: str) -> None:
         raise Problem(f"{what} needs Allow Online Access, in Preferences > System (for a script, --online-mode)")
 
 
-def _list_models() -> Steps[dict[str, Any]]:
-    client = yield from chosen.backend().connect()
-    activity.models = yield from aside(client.models)
-    return (yield from aside(client.check))
+def _list_models() -> Steps[Status]:
+    client = yield from backend_choice.backend().connect()
+    activity.models = yield from in_thread(client.models)
+    return (yield from in_thread(client.check))
 
 
 class _Setup(Slow):
@@ -34,9 +34,9 @@ class Install(_Setup, bpy.types.Operator):
     bl_idname = "panfusion.install"
     bl_label = "Install Backend"
 
-    def run(self, context: Any) -> Steps[str]:
+    def run(self, context: Context) -> Steps[str]:
         _need_online("Installing")
-        yield from aside(local.stop)
+        yield from in_thread(local.stop)
         yield from installer.install()
         return "The backend is installed"
 
@@ -47,8 +47,8 @@ class Uninstall(_Setup, bpy.types.Operator):
     bl_idname = "panfusion.uninstall"
     bl_label = "Remove Backend"
 
-    def run(self, context: Any) -> Steps[str]:
-        yield from aside(local.stop)
+    def run(self, context: Context) -> Steps[str]:
+        yield from in_thread(local.stop)
         yield from installer.remove()
         activity.models = []
         return "The backend is removed"
@@ -60,15 +60,16 @@ class ListModels(_Setup, bpy.types.Operator):
     bl_idname = "panfusion.list_models"
     bl_label = "List Models"
 
-    def run(self, context: Any) -> Steps[str]:
+    def run(self, context: Context) -> Steps[str]:
         status = yield from _list_models()
-        names = ", ".join(one["name"] for one in activity.models if one["installed"])
-        return f"Backend {status['version']} on {status['device']}. Installed: {names}"
+        names = ", ".join(one.name for one in activity.models if one.installed)
+        return f"Backend {status.version} on {status.device}. Installed: {names}"
 
 
 def _manage(doing: str, *arguments: str) -> Steps[None]:
-    if not (backend := chosen.backend()).is_local:
+    if not (backend := backend_choice.backend()).is_local:
         raise Problem("A backend on another computer has its own models. Run 'panfusion models' there")
+    yield from backend.connect()  # which brings it up to date, or says that it is too old
     yield from local.manage_models(backend.program, doing, *arguments)
     yield from _list_models()
 
@@ -81,10 +82,10 @@ class DownloadModel(_Setup, bpy.types.Operator):
 
     name: StringProperty(options=ONCE)
 
-    def run(self, context: Any) -> Steps[str]:
+    def run(self, context: Context) -> Steps[str]:
         name = self.name
         _need_online("Downloading")
-        yield from _manage(f"Downloading {name}", "download", "--", name)
+        yield from _manage(f"Downloading {name}", "download", "--json", "--", name)
         return f"{name} is installed"
 
 
@@ -96,9 +97,9 @@ class RemoveModel(_Setup, bpy.types.Operator):
 
     name: StringProperty(options=ONCE)
 
-    def run(self, context: Any) -> Steps[str]:
+    def run(self, context: Context) -> Steps[str]:
         name = self.name
-        yield from aside(local.unload)
+        yield from in_thread(local.unload)
         yield from _manage(f"Removing {name}", "remove", "--", name)
         return f"{name} is removed"
 
@@ -113,10 +114,10 @@ class ImportModel(_Setup, bpy.types.Operator):
     name: StringProperty(name="Name", options=ONCE, description="From the file, if left empty")
     trigger: StringProperty(name="Trigger Words", options=ONCE, description="They go before every prompt")
 
-    def run(self, context: Any) -> Steps[str]:
+    def run(self, context: Context) -> Steps[str]:
         source = bpy.path.abspath(self.filepath).removesuffix("model_index.json")
         options = [f"--{key}={value}" for key in ("name", "trigger") if (value := getattr(self, key).strip())]
-        yield from _manage("Importing", "import", *options, "--", source)
+        yield from _manage("Importing", "import", "--json", *options, "--", source)
         return "The model is imported"
 
 
@@ -130,11 +131,11 @@ class BrowseModel(bpy.types.Operator):
         "filter_glob": StringProperty(default="*.ckpt;*.safetensors;model_index.json", options={"HIDDEN"})
     }
 
-    def invoke(self, context: Any, event: Any) -> set[str]:
+    def invoke(self, context: Context, event: Event) -> set[str]:
         context.window_manager.fileselect_add(self)
         return {"RUNNING_MODAL"}
 
-    def execute(self, context: Any) -> set[str]:
+    def execute(self, context: Context) -> set[str]:
         bpy.ops.panfusion.import_model("INVOKE_DEFAULT", filepath=self.filepath, name=self.name, trigger=self.trigger)
         return {"FINISHED"}
 
@@ -145,7 +146,7 @@ class Discover(_Setup, bpy.types.Operator):
     bl_idname = "panfusion.discover"
     bl_label = "Search the Network"
 
-    def run(self, context: Any) -> Steps[str]:
+    def run(self, context: Context) -> Steps[str]:
         _need_online("Searching")
         activity.found = found = yield from discovery.discover()
         listed = "; ".join(f"{one.name} at {one.address}: {one.device}, {one.model}" for one in found)
@@ -162,8 +163,8 @@ class UseBackend(Quick, bpy.types.Operator):
     address: StringProperty(options=ONCE, description="Its host:port. With no pairing string either, this computer")
     pairing: StringProperty(options=ONCE, subtype="PASSWORD", description="What 'panfusion pair' prints")
 
-    def run(self, context: Any) -> None:
-        stored = chosen.preferences()
+    def run(self, context: Context) -> None:
+        stored = backend_choice.preferences()
         if self.given("pairing") or not self.address:
             stored.pairing = self.pairing
         stored.address, stored.token, activity.models = self.address, "", []

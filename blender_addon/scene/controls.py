@@ -3,10 +3,9 @@
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import bpy
-from bpy.types import Light, NodeSocket, World
+from bpy.types import Image, Light, Material, Node, NodeSocket, NodeTree, World
 from mathutils import Color
 
 from ..light import LUMA
@@ -24,7 +23,7 @@ MAX_SEEN = 8  # what a blurred or projected picture shows of a light, which woul
 @dataclass(frozen=True)
 class Input:
     label: str
-    default: Any
+    default: float | tuple[float, ...]
     low: float = -1e9
     high: float = 1e9
     subtype: str = "NONE"
@@ -67,7 +66,7 @@ ROOM = {  # more inputs of the Grade group, which a world from before version 0.
 }
 
 
-def _grounded(g: Graph, ray: Any, given: dict[str, Any]) -> Any:
+def _grounded(g: Graph, ray: NodeSocket, given: dict[str, NodeSocket]) -> NodeSocket:
     """From where the panorama was taken, towards where a camera ray meets the ground or the dome around it."""
     camera = g("VectorTransform", (0, 0, 0), vector_type="POINT", convert_from="CAMERA", convert_to="WORLD")
     above = g.vector("SUBTRACT", camera, given["foot"])
@@ -82,7 +81,7 @@ def _grounded(g: Graph, ray: Any, given: dict[str, Any]) -> Any:
     return g.vector("ADD", start, g.vector("SCALE", ray, g.math("MINIMUM", to_ground, to_dome)))
 
 
-def _aim(g: Graph, given: dict[str, Any]) -> dict[str, Any]:
+def _aim(g: Graph, given: dict[str, NodeSocket]) -> dict[str, NodeSocket]:
     seen, ray = g.is_camera_ray(), g.vector("NORMALIZE", given["vector"])
     ray = g.vector("NORMALIZE", g.mix(g.math("MULTIPLY", seen, given["ground"]), ray, _grounded(g, ray, given)))
     # Each camera ray is turned aside at random, so the blur clears as the render's samples add up.
@@ -119,7 +118,7 @@ def _with_disc(g: Graph, given: dict[str, NodeSocket], light: NodeSocket, in_sun
     return g.mix(g.math("MULTIPLY", has_disc, in_sun), light, spread)
 
 
-def _grade(g: Graph, given: dict[str, Any]) -> dict[str, Any]:
+def _grade(g: Graph, given: dict[str, NodeSocket]) -> dict[str, NodeSocket]:
     seen, colour = _is_seen(g, given["indoors"]), given["colour"]
     in_sun = g.math("GREATER_THAN", g.vector("DOT_PRODUCT", given["looking"], given["sun"]), given["sun_reach"])
     taken = g.math("MULTIPLY", g.math("MULTIPLY", in_sun, given["sun_out"]), g.math("SUBTRACT", 1, seen))
@@ -153,11 +152,11 @@ def _tint_expression(channel: int) -> str:
     return f"{gains[channel]}/({'+'.join(f'{luma}*{gain}' for luma, gain in zip(LUMA, gains, strict=True))})"
 
 
-_Build = Callable[[Graph, dict[str, Any]], dict[str, Any]]
+_Build = Callable[[Graph, dict[str, NodeSocket]], dict[str, NodeSocket]]
 _GROUPS: dict[str, tuple[dict[str, Input], _Build]] = {"Aim": (AIM, _aim), "Grade": (GRADE | ROOM, _grade)}
 
 
-def group(kind: str) -> Any:
+def group(kind: str) -> NodeTree:
     """The file's own copy of a group, made at the first need."""
     inputs, build = _GROUPS[kind]
     for tree in bpy.data.node_groups:
@@ -182,23 +181,23 @@ def group(kind: str) -> Any:
     return tree
 
 
-def sample(g: Graph, vector: Any, image: Any) -> tuple[Any, Any, Any]:
+def sample(g: Graph, vector: NodeSocket, image: Image) -> tuple[Node, Node, Node]:
     """The three nodes that show an image along a vector."""
     aim = g.node("Group", vector, node_tree=group("Aim"))
     texture = g.node("TexEnvironment", aim.outputs[0], image=image)
     return aim, texture, g.node("Group", texture.outputs[0], *aim.outputs, node_tree=group("Grade"))
 
 
-def sockets(owner: Any) -> dict[str, Any]:
+def sockets(owner: World | Material | None) -> dict[str, NodeSocket]:
     """The controls of a world or a material, by name. Empty if it does not have both groups."""
-    found: dict[str, Any] = {}
+    found: dict[str, NodeSocket] = {}
     for node in owner.node_tree.nodes if owner and owner.node_tree else ():
         if node.type == "GROUP" and node.node_tree and (kind := node.node_tree.get(MARK)) in _GROUPS:
             found.update(zip(_GROUPS[kind][0], node.inputs, strict=False))
     return found if found.keys() >= (AIM | GRADE).keys() else {}
 
 
-def source(world: Any, name: str) -> tuple[Any, str]:
+def source(world: World, name: str) -> tuple[World, str]:
     """A world's control, as a driver's variable."""
     return input_variable(world, sockets(world)[name])
 

@@ -34,7 +34,7 @@ def _add_catcher(scene: Scene) -> Object:
 def set_projected(scene: Scene, enable: bool) -> None:
     """The world's part alone."""
     if enable or (controls.sockets(scene.world) and not scene.world.library):
-        Switches(scene).set(world.with_controls(scene.world)["ground"], "default_value", enable)
+        Switches(scene).set(world.controls_of(scene.world)["ground"], "default_value", enable)
 
 
 def set_enabled(scene: Scene, enable: bool) -> None:

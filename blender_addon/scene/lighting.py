@@ -54,8 +54,9 @@ def switch(scene: Scene, new: World, stand_ins: frozenset[int] | None) -> None:
         stand_ins = frozenset(entry.object.session_uid for entry in scene.panfusion.stand_ins if entry.object)
     is_place = attached.of(new, attached.PLACE) is not None  # it has a ground and walls of its own
     stand_in.let_light_through(scene, stand_ins, unseen=is_place)
-    sun_lamp.set_enabled(scene, not new.library and bool(record.get("sun", had.sun) and world.light(new)))
-    is_backdrop = not (new.library or is_place or world.lights_room(new))
+    is_adjustable = not new.library and bool(controls.sockets(new))
+    sun_lamp.set_enabled(scene, is_adjustable and bool(record.get("sun", had.sun) and world.light(new)))
+    is_backdrop = is_adjustable and not (is_place or world.lights_room(new))
     if is_backdrop and had.ground:
         ground.set_enabled(scene, True)
     else:

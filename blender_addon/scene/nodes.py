@@ -3,15 +3,20 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial, reduce
-from typing import Any, Literal
+from typing import Literal, TypeAlias
 
 import bpy
-from bpy.types import ID, FCurve, NodeSocket, World, bpy_struct
+import numpy as np
+from bpy.types import ID, FCurve, Material, Node, NodeSocket, NodeTree, World, bpy_struct
+
+Source: TypeAlias = (
+    NodeSocket | float | str | tuple[float, ...] | np.ndarray | ID | None
+)  # what a node's input is given
 
 _DRIVEN_AS = "panfusion_name"  # a node's own property: the name that drivers know it by
 
 
-def empty_tree(owner: Any) -> Any:
+def empty_tree(owner: World | Material) -> NodeTree:
     """A world's or a material's nodes, cleared."""
     if bpy.app.version < (5, 0):
         owner.use_nodes = True
@@ -22,10 +27,10 @@ def empty_tree(owner: Any) -> Any:
 class Graph:
     """Adds nodes in rows from left to right. Every input is a socket, a value, or None to leave it alone."""
 
-    def __init__(self, tree: Any) -> None:
+    def __init__(self, tree: NodeTree) -> None:
         self.tree = tree
 
-    def node(self, kind: str, *inputs: Any, **settings: Any) -> Any:
+    def node(self, kind: str, *inputs: Source, **settings: object) -> Node:
         count, node = len(self.tree.nodes), self.tree.nodes.new(kind if "Node" in kind else f"ShaderNode{kind}")
         node.location = (count % 8 * 220, count // 8 * -320)
         for name, value in settings.items():
@@ -37,20 +42,20 @@ class Graph:
                 socket.default_value = source
         return node
 
-    def __call__(self, kind: str, *inputs: Any, **settings: Any) -> Any:
+    def __call__(self, kind: str, *inputs: Source, **settings: object) -> NodeSocket:
         """A new node's first output."""
         return next(socket for socket in self.node(kind, *inputs, **settings).outputs if socket.enabled)
 
-    def math(self, operation: str, *inputs: Any) -> Any:
+    def math(self, operation: str, *inputs: Source) -> NodeSocket:
         return self("Math", *inputs, operation=operation)
 
-    def vector(self, operation: str, *inputs: Any) -> Any:
+    def vector(self, operation: str, *inputs: Source) -> NodeSocket:
         return self("VectorMath", *inputs, operation=operation)
 
-    def mix(self, factor: Any, first: Any, second: Any) -> Any:
+    def mix(self, factor: Source, first: Source, second: Source) -> NodeSocket:
         return self("Mix", factor, first, second, data_type="VECTOR")
 
-    def is_camera_ray(self) -> Any:
+    def is_camera_ray(self) -> NodeSocket:
         return self("LightPath")
 
     def light_path(self, identifier: str) -> bpy.types.NodeSocket:

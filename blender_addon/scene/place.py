@@ -2,16 +2,16 @@
 
 import tempfile
 from pathlib import Path
-from typing import Any
 
 import bpy
+from bpy.types import Collection, Image, Material, Mesh, World
 
 from ..link import Problem
 from . import attached, controls
 from .nodes import Graph, drive, empty_tree
 
 
-def of(source: Any) -> Any:
+def of(source: World | None) -> Collection | None:
     """A world's collection, or None if it is not explorable."""
     return attached.of(source, attached.PLACE)
 
@@ -21,7 +21,7 @@ def check_importer() -> None:
         raise Problem("This needs Blender's glTF add-on. Turn on 'glTF 2.0 format' in Preferences > Add-ons")
 
 
-def read_meshes(glb: bytes) -> list[Any]:
+def read_meshes(glb: bytes) -> list[Mesh]:
     """In metres. The importer changes the selection and the mode, so it is given a scene of its own."""
     kinds = (bpy.data.objects, bpy.data.materials, bpy.data.images, bpy.data.scenes, bpy.data.collections)
     before = {one for kind in kinds for one in kind}
@@ -36,7 +36,7 @@ def read_meshes(glb: bytes) -> list[Any]:
         bpy.data.batch_remove([one for kind in kinds for one in kind if one not in before])
 
 
-def _material(source: Any, image: Any, *, is_light: bool) -> Any:
+def _material(source: World, image: Image, *, is_light: bool) -> Material:
     material = bpy.data.materials.new("PanFusion Lights" if is_light else "PanFusion Surfaces")
     material.cycles.emission_sampling = "FRONT_BACK" if is_light else "NONE"
     g = Graph(empty_tree(material))
@@ -48,7 +48,7 @@ def _material(source: Any, image: Any, *, is_light: bool) -> Any:
     return material
 
 
-def attach(source: Any, meshes: list[Any], image: Any, metres: float) -> None:
+def attach(source: World, meshes: list[Mesh], image: Image, metres: float) -> None:
     """Give a world its meshes. They stand around the point that its panorama was taken from."""
     for mesh in meshes:
         mesh.materials.clear()

@@ -141,7 +141,7 @@ def refresh_viewport(scene: Scene, depsgraph: Depsgraph) -> None:
 def set_enabled(scene: Scene, enable: bool) -> None:
     update()
     if enable:
-        world.with_controls(scene.world)
+        world.controls_of(scene.world)
         if world.light(scene.world) is None:
             raise Problem("No sun or main light stands out in this world, so there is none to match")
         earlier = helpers.take(scene, "sun_lamp")

@@ -130,7 +130,7 @@ def project(scene: Scene, enable: bool) -> None:
     if enable and not can_project(scene):
         raise Problem("There are no walls to project onto. Generate in a painted room, with Let Light Through on")
     if enable:
-        world.with_controls(scene.world)
+        world.controls_of(scene.world)
     switches = Switches(scene)
     _take_off(scene, switches)
     _light_from_walls(scene, enable)

@@ -4,10 +4,11 @@ import json
 import math
 import time
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 import bpy
 import numpy as np
+from bpy.types import Image, ImagePreview, Node, NodeSocket, Scene, World
 
 from ..link import Problem
 from . import controls
@@ -18,9 +19,23 @@ _LINEAR_709 = ("Linear Rec.709", "Linear Rec.709 (sRGB)", "Utility - Linear - sR
 _MIST = ("use_mist", "intensity", "start", "depth", "height", "falloff")
 _HALF_SAFE = 65_504 / 4  # a sun's mean radiance: its peak is higher, and the artist may raise the exposure
 RECORD = "panfusion"
+NO_CONTROLS = "This world lacks PanFusion's node groups, which hold the controls. Generate it again to adjust it"
+
+Settings = dict[str, str | int | float]  # those of the panel that a world remembers
 
 
-def packed_image(name: str, exr: bytes, digest: str) -> Any:
+class MainLight(TypedDict):
+    """`panfusion:light` in a result's header."""
+
+    direction: list[float]
+    colour: list[float]
+    strength: float
+    angle: float
+    reach: float
+    floor: float
+
+
+def packed_image(name: str, exr: bytes, digest: str) -> Image:
     """Blender decodes it only when it is first shown."""
     image = bpy.data.images.new(name, 1, 1, float_buffer=True)
     spaces = image.colorspace_settings.bl_rna.properties["name"].enum_items.keys()
@@ -32,7 +47,7 @@ def packed_image(name: str, exr: bytes, digest: str) -> Any:
     return image
 
 
-def set_picture(preview: Any, picture: np.ndarray) -> None:
+def set_picture(preview: ImagePreview, picture: np.ndarray) -> None:
     """Fill a preview from (height, width, 3) uint8."""
     for kind, step in (("image", 1), ("icon", max(1, picture.shape[1] // 32))):
         pixels = np.dstack([picture, np.full(picture.shape[:2], 255, np.uint8)])[::-step, ::step]
@@ -44,9 +59,9 @@ def _solid_angle(radius: float) -> float:
     return 2 * math.pi * (1 - math.cos(radius))
 
 
-def create(exr: bytes, digest: str, header: dict[str, str], settings: dict[str, Any]) -> Any:
+def create(exr: bytes, digest: str, header: dict[str, str], settings: Settings) -> World:
     """A new world with the panorama packed into it. `settings` are the panel's, to be used again."""
-    name = " ".join(settings.get("prompt", "Panorama").split())[:48]
+    name = " ".join(str(settings.get("prompt", "Panorama")).split())[:48]
     world = bpy.data.worlds.new(name)
     g = Graph(empty_tree(world))
     *_, grade = controls.sample(g, g("TexCoord"), packed_image(name, exr, digest))
@@ -61,17 +76,18 @@ def create(exr: bytes, digest: str, header: dict[str, str], settings: dict[str, 
         **{key: header.get(key, "") for key in ("model", "licence", "light")},
     }
     if found := light(world):
-        values = {"sun": found["direction"], "sun_reach": math.cos(math.radians(found["reach"]))}
-        for control, value in (values | {"sun_floor": found["floor"]}).items():
-            controls.sockets(world)[control].default_value = value
+        sockets = controls.sockets(world)
+        sockets["sun"].default_value = found["direction"]
+        sockets["sun_reach"].default_value = math.cos(math.radians(found["reach"]))
+        sockets["sun_floor"].default_value = found["floor"]
         if found["strength"] / _solid_angle(math.radians(found["angle"]) / 2) > _HALF_SAFE:
             radiance = found["strength"] / _solid_angle(controls.DISC)
-            controls.sockets(world)["eevee_sun"].default_value = np.multiply(found["colour"], radiance)
+            sockets["eevee_sun"].default_value = np.multiply(found["colour"], radiance)
             add_eevee_output(world)
     return world
 
 
-def is_generated(world: Any) -> bool:
+def is_generated(world: World | None) -> bool:
     return world is not None and RECORD in world
 
 
@@ -92,16 +108,16 @@ def add_eevee_output(world: bpy.types.World) -> None:
     g.node("OutputWorld", background.outputs[0], target="EEVEE")
 
 
-def light(world: Any) -> dict[str, Any] | None:
+def light(world: World) -> MainLight | None:
     return json.loads(world[RECORD].get("light") or "null")
 
 
-def stored_settings(world: Any) -> dict[str, Any]:
+def stored_settings(world: World) -> Settings:
     record = world[RECORD]
     return {"prompt": record["prompt"], "seed": record["seed"]} | json.loads(record.get("settings", "{}"))
 
 
-def texture(world: Any) -> Any:
+def texture(world: World | None) -> Node:
     """The node that holds a world's panorama, whoever made the world."""
     nodes = world.node_tree.nodes if world and world.node_tree else ()
     if node := next((node for node in nodes if node.type == "TEX_ENVIRONMENT" and node.image), None):
@@ -109,7 +125,7 @@ def texture(world: Any) -> Any:
     raise Problem("The world has no panorama. Generate one first, or give it an Environment Texture")
 
 
-def file_of(image: Any) -> bytes:
+def file_of(image: Image) -> bytes:
     if image.is_dirty or image.source != "FILE":
         raise Problem(f"The image '{image.name}' is not a saved file. Save it first")
     try:
@@ -118,23 +134,18 @@ def file_of(image: Any) -> bytes:
         raise Problem(f"The image '{image.name}' cannot be read: {error.strerror}. Find its file again") from error
 
 
-def with_controls(world: Any) -> dict[str, Any]:
-    """A generated world's controls. One from version 0.1 gets them now, around its texture."""
-    if not is_generated(world):
+def controls_of(world: World | None) -> dict[str, NodeSocket]:
+    """A generated world's controls, to be changed."""
+    if world is None or not is_generated(world):
         raise Problem("The scene's world was not generated here. Generate one, or apply one from the history")
     if world.library:
         raise Problem("The world is linked from another file. Make it local first")
     if not controls.sockets(world):
-        old, g = texture(world), Graph(world.node_tree)
-        vector = old.inputs[0].links[0].from_socket if old.inputs[0].links else g("TexCoord")
-        *_, grade = controls.sample(g, vector, old.image)
-        for socket in [link.to_socket for link in old.outputs[0].links]:
-            g.tree.links.new(grade.outputs[0], socket)
-        g.tree.nodes.remove(old)
+        raise Problem(NO_CONTROLS)
     return controls.sockets(world)
 
 
-def show(scene: Any, world: Any) -> None:
+def show(scene: Scene, world: World) -> None:
     """Give the scene this world. The old one stays in the file."""
     if (old := scene.world) is not None and old != world:
         if not old.library:
@@ -148,7 +159,7 @@ def show(scene: Any, world: Any) -> None:
     scene.world = world
 
 
-def restore(scene: Any) -> None:
+def restore(scene: Scene) -> None:
     """Go back to the artist's own world. The generated one stays in the file."""
     if is_generated(scene.world):
         scene.world.use_fake_user = True

@@ -1,10 +1,11 @@
 """The preferences: the backend on this computer, its models, and backends on others."""
 
 from contextlib import suppress
-from typing import Any
 
-from .. import chosen
-from ..activity import activity
+from bpy.types import AddonPreferences, Context, UILayout
+
+from ..jobs import backend_choice
+from ..jobs.activity import activity
 from ..link import Problem, installer, local
 from ..link.client import Pairing
 from . import widgets
@@ -13,11 +14,12 @@ from . import widgets
 def is_missing() -> bool:
     """Whether there is no backend to use yet."""
     with suppress(Problem):
-        return (backend := chosen.backend()).is_local and not local.command(backend.program) and not local.recorded()
+        backend = backend_choice.backend()
+        return backend.is_local and not local.command(backend.program) and not local.recorded()
     return False
 
 
-def _installation(layout: Any) -> None:
+def _installation(layout: UILayout) -> None:
     row = layout.row()
     if installer.python() is None:
         row.label(text="Not installed" if is_missing() else "Not installed by the add-on", icon="INFO")
@@ -30,32 +32,30 @@ def _installation(layout: Any) -> None:
         row.operator("panfusion.uninstall", icon="TRASH")
 
 
-def _models(layout: Any, is_local: bool, in_use: str) -> None:
+def _models(layout: UILayout, is_local: bool, in_use: str) -> None:
     row = layout.row()
     row.operator("panfusion.list_models", icon="FILE_REFRESH")
     if is_local:
         row.operator("panfusion.browse_model", text="Import Model...", icon="FILEBROWSER")
     for model in activity.models:
         line = layout.box().split(factor=0.75)
-        text, icon = (
-            line.column(align=True),
-            "SOLO_ON" if model["default"] else "CHECKMARK" if model["installed"] else "BLANK1",
-        )
-        text.label(
-            text=f"{model['name']}, {model['gigabytes']:g} GB. Fits: {model['fits']}", icon=icon, translate=False
-        )
-        text.label(text=f"Licence: {model['licence']}", icon="BLANK1", translate=False)
+        text = line.column(align=True)
+        icon = "CHECKMARK" if model.installed else "BLANK1"
+        if model.default:
+            icon = "SOLO_ON"
+        text.label(text=f"{model.name}, {model.gigabytes:g} GB. Fits: {model.fits}", icon=icon, translate=False)
+        text.label(text=f"Licence: {model.licence}", icon="BLANK1", translate=False)
         line = line.row(align=True)
-        if model["installed"] and model["kind"] == "panorama":
-            choose = line.operator("wm.context_set_string", text="Use", depress=model["name"] == in_use)
-            choose.data_path, choose.value = "scene.panfusion.model", model["name"]
-        if is_local and model["installed"] and model["name"] != "starter":
-            line.operator("panfusion.remove_model").name = model["name"]
-        elif is_local and model["downloadable"]:
-            line.operator("panfusion.download_model").name = model["name"]
+        if model.installed and model.kind == "panorama":
+            choose = line.operator("wm.context_set_string", text="Use", depress=model.name == in_use)
+            choose.data_path, choose.value = "scene.panfusion.model", model.name
+        if is_local and model.installed and model.name != "starter":
+            line.operator("panfusion.remove_model").name = model.name
+        elif is_local and model.downloadable:
+            line.operator("panfusion.download_model").name = model.name
 
 
-def _network(layout: Any, preferences: Any) -> None:
+def _network(layout: UILayout, preferences: AddonPreferences) -> None:
     column, paired = widgets.split_column(layout), ""
     for name in ("pairing", "address"):
         column.prop(preferences, name)
@@ -74,7 +74,7 @@ def _network(layout: Any, preferences: Any) -> None:
             line.label(text="Paste its pairing string")
 
 
-def draw_preferences(preferences: Any, context: Any) -> None:
+def draw_preferences(preferences: AddonPreferences, context: Context) -> None:
     layout = preferences.layout
     if activity.steps is not None:
         widgets.progress(layout)
@@ -82,10 +82,11 @@ def draw_preferences(preferences: Any, context: Any) -> None:
     layout.label(text="Backend on This Computer")
     _installation(layout)
     layout.label(text="Models")
-    _models(layout, chosen.backend().is_local, context.scene.panfusion.model)
+    _models(layout, backend_choice.backend().is_local, context.scene.panfusion.model)
     layout.label(text="Backend on Another Computer")
     _network(layout, preferences)
     header, body = layout.panel("panfusion_advanced", default_closed=True)
     header.label(text="Advanced")
-    for name in ("token", "program") if body else ():
-        widgets.split_column(body).prop(preferences, name)
+    if body is not None:
+        for name in ("token", "program"):
+            widgets.split_column(body).prop(preferences, name)

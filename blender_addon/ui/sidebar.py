@@ -1,10 +1,11 @@
 """The sidebar. Its first view is a prompt, the room and one button."""
 
-from typing import Any
+from operator import itemgetter
 
 import bpy
+from bpy.types import BlendData, Context, UILayout, World
 
-from ..activity import activity
+from ..jobs.activity import activity
 from ..scene import attached, controls, helpers, place, walls, world
 from . import widgets
 from .setup import is_missing
@@ -14,10 +15,10 @@ class _Sidebar:
     bl_space_type = "VIEW_3D"
     bl_region_type = "UI"
     bl_category = "PanFusion"
-    layout: Any
+    layout: UILayout
 
 
-def _pictures(layout: Any, context: Any) -> None:
+def _pictures(layout: UILayout, context: Context) -> None:
     width = widgets.columns_of(context) - 2.6
     for name in ("room", "live"):
         if name in activity.pictures:
@@ -27,12 +28,12 @@ def _pictures(layout: Any, context: Any) -> None:
         for index, draft in enumerate(activity.drafts):
             cell = grid.column(align=True)
             cell.template_icon(widgets.picture(f"draft {index}"), scale=width / 2 - 0.3)
-            cell.operator("panfusion.pick", text=f"Pick {draft.order.settings['seed'] % 1000}").index = index
+            cell.operator("panfusion.pick", text=f"Pick {draft.order.seed % 1000}").index = index
     if activity.pictures and activity.steps is None:
         layout.operator("panfusion.hide", icon="X", emboss=False)
 
 
-def _outcome(layout: Any, context: Any) -> None:
+def _outcome(layout: UILayout, context: Context) -> None:
     """What the scene's world did with the room, and the other choice."""
     record = context.scene.world[world.RECORD] if world.is_generated(context.scene.world) else {}
     if activity.note != record.get("summary"):
@@ -54,7 +55,7 @@ class GeneratePanel(_Sidebar, bpy.types.Panel):
     bl_idname = "PANFUSION_PT_generate"
     bl_label = "Generate Environment"
 
-    def draw(self, context: Any) -> None:
+    def draw(self, context: Context) -> None:
         layout, options = self.layout, context.scene.panfusion
         layout.prop(options, "prompt", text="", placeholder="A sunlit loft with white walls")
         column = widgets.split_column(layout)
@@ -98,7 +99,7 @@ class OptionsPanel(_Subpanel, bpy.types.Panel):
     bl_idname = "PANFUSION_PT_options"
     bl_label = "Options"
 
-    def draw(self, context: Any) -> None:
+    def draw(self, context: Context) -> None:
         column, options = widgets.split_column(self.layout), context.scene.panfusion
         for name in ("style", "negative_prompt", "count", "new_seed"):
             column.prop(options, name)
@@ -116,7 +117,7 @@ class RoomPanel(_Subpanel, bpy.types.Panel):
     bl_idname = "PANFUSION_PT_room"
     bl_label = "Room"
 
-    def draw(self, context: Any) -> None:
+    def draw(self, context: Context) -> None:
         column, options = widgets.split_column(self.layout), context.scene.panfusion
         column.active = options.room != "NONE"
         column.prop(options, "viewpoint")
@@ -133,7 +134,7 @@ class EditPanel(_Subpanel, bpy.types.Panel):
     bl_idname = "PANFUSION_PT_edit"
     bl_label = "Vary, Repaint, From a Photo"
 
-    def draw(self, context: Any) -> None:
+    def draw(self, context: Context) -> None:
         column, options = widgets.split_column(self.layout), context.scene.panfusion
         column.prop(options, "mode")
         if options.mode == "VARY":
@@ -152,7 +153,7 @@ class EditPanel(_Subpanel, bpy.types.Panel):
             widgets.paragraph(column, context, "The photo goes where the scene's camera looks, as wide as its lens")
 
 
-def _toggle(layout: Any, operator: str, is_on: bool, icon: str, *, possible: bool = True) -> None:
+def _toggle(layout: UILayout, operator: str, is_on: bool, icon: str, *, possible: bool = True) -> None:
     row = layout.row()
     row.enabled = possible or is_on
     row.operator(f"panfusion.{operator}", icon=icon, depress=is_on).enable = not is_on
@@ -163,13 +164,13 @@ class AdjustPanel(_Sidebar, bpy.types.Panel):
     bl_label = "Adjust"
 
     @classmethod
-    def poll(cls, context: Any) -> bool:
+    def poll(cls, context: Context) -> bool:
         return world.is_generated(context.scene.world)
 
-    def draw(self, context: Any) -> None:
+    def draw(self, context: Context) -> None:
         layout, scene = self.layout, context.scene
         if not (sockets := controls.sockets(scene.world)):
-            layout.operator("panfusion.adjust", icon="ADD")
+            widgets.paragraph(layout, context, world.NO_CONTROLS, "INFO")
             return
 
         labels = {name: one.label for name, one in (controls.AIM | controls.GRADE).items()}
@@ -188,7 +189,8 @@ class AdjustPanel(_Sidebar, bpy.types.Panel):
             return
         if not is_lit:
             _toggle(layout, "project", walls.is_projected(scene), "HOME", possible=walls.can_project(scene))
-        _toggle(layout, "ground", grounded := sockets["ground"].default_value > 0, "VIEW_PERSPECTIVE")
+        grounded = sockets["ground"].default_value > 0
+        _toggle(layout, "ground", grounded, "VIEW_PERSPECTIVE")
         if grounded:
             sliders("height", "radius")
 
@@ -198,11 +200,11 @@ class ExplorePanel(_Sidebar, bpy.types.Panel):
     bl_label = "Explore"
 
     @classmethod
-    def poll(cls, context: Any) -> bool:
+    def poll(cls, context: Context) -> bool:
         source = context.scene.world
         return world.is_generated(source) and not world.lights_room(source) and place.of(source) is None
 
-    def draw(self, context: Any) -> None:
+    def draw(self, context: Context) -> None:
         self.layout.operator("panfusion.explore", icon="VIEW_CAMERA")
         column = widgets.split_column(self.layout)
         for name in ("step_length", "step_count", "direction_count"):
@@ -212,7 +214,9 @@ class ExplorePanel(_Sidebar, bpy.types.Panel):
 class HistoryList(bpy.types.UIList):
     bl_idname = "PANFUSION_UL_history"
 
-    def draw_item(self, context: Any, layout: Any, data: Any, item: Any, icon: int, owner: Any, name: str) -> None:
+    def draw_item(
+        self, context: Context, layout: UILayout, data: BlendData, item: World, icon: int, owner: object, name: str
+    ) -> None:
         icon = item.preview.icon_id if item.preview else 0
         layout.label(text=item[world.RECORD]["prompt"], icon_value=icon, translate=False)
         if place.of(item) is not None:
@@ -220,13 +224,13 @@ class HistoryList(bpy.types.UIList):
         if item == context.scene.world:
             layout.label(text="", icon="CHECKMARK")
 
-    def filter_items(self, context: Any, data: Any, name: str) -> tuple[list[int], list[int]]:
+    def filter_items(self, context: Context, data: BlendData, name: str) -> tuple[list[int], list[int]]:
         """Generated worlds only, the newest first."""
         records = [one.get(world.RECORD) for one in getattr(data, name)]
         shown = [bool(record) and self.filter_name.lower() in record["prompt"].lower() for record in records]
-        ages = [(index, -record.get("made", 0) if record else 0) for index, record in enumerate(records)]
-        order = bpy.types.UI_UL_list.sort_items_helper(ages, lambda age: age[1])
-        return [self.bitflag_filter_item * one for one in shown], order
+        ages = [-record.get("made", 0) if record else 0 for record in records]
+        order = bpy.types.UI_UL_list.sort_items_helper(list(enumerate(ages)), itemgetter(1))
+        return [self.bitflag_filter_item if one else 0 for one in shown], order
 
 
 class HistoryPanel(_Sidebar, bpy.types.Panel):
@@ -234,15 +238,14 @@ class HistoryPanel(_Sidebar, bpy.types.Panel):
     bl_label = "History"
 
     @classmethod
-    def poll(cls, context: Any) -> bool:
+    def poll(cls, context: Context) -> bool:
         return any(map(world.is_generated, bpy.data.worlds))
 
-    def draw(self, context: Any) -> None:
+    def draw(self, context: Context) -> None:
         layout, options, worlds = self.layout, context.scene.panfusion, bpy.data.worlds
         layout.template_list(HistoryList.bl_idname, "", bpy.data, "worlds", options, "history_index", rows=3)
-        if not 0 <= options.history_index < len(worlds) or not world.is_generated(
-            chosen := worlds[options.history_index]
-        ):
+        chosen = worlds[options.history_index] if 0 <= options.history_index < len(worlds) else None
+        if chosen is None or not world.is_generated(chosen):
             return
         row = layout.row(align=True)
         row.operator("panfusion.apply").world = chosen.name
@@ -260,4 +263,4 @@ class HistoryPanel(_Sidebar, bpy.types.Panel):
         widgets.paragraph(layout, context, ", ".join(filter(None, facts)), margin=7)
 
 
-CLASSES = (GeneratePanel, OptionsPanel, RoomPanel, EditPanel, AdjustPanel, ExplorePanel, HistoryList, HistoryPanel)
+CLASSES: tuple[type, ...] = (GeneratePanel, OptionsPanel, RoomPanel, EditPanel, AdjustPanel, ExplorePanel, HistoryList, HistoryPanel)

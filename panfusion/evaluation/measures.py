@@ -11,11 +11,11 @@ from torch import Tensor, nn
 from torchmetrics.image import fid, inception
 from tqdm.auto import tqdm
 
-from .. import sphere
-from ..color import from_srgb8
 from ..finish.poles import pinch
 from ..finish.seam import seam_ratio
-from ..model.rig import view_images
+from ..imaging import sphere
+from ..imaging.color import from_srgb8
+from ..network.rig import view_images
 from ..training.data import Panoramas
 from .networks import INCEPTION, PAPER_CLIP, Networks
 from .outline import row_steps, wall_mask

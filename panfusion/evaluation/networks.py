@@ -11,11 +11,12 @@ import transformers
 from diffusers import AutoencoderTiny
 from torch import Tensor
 
-from .. import STARTER, sphere
+from .. import STARTER
 from ..errors import PanFusionError
-from ..hardware import choose_dtype
-from ..latents import Codec
-from ..memory import Placement
+from ..imaging import sphere
+from ..runtime.hardware import choose_dtype
+from ..runtime.placement import Placement
+from ..sampling.codec import Codec
 
 INCEPTION = "inception"
 PAPER_CLIP = "openai/clip-vit-base-patch16"

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .. import sphere
+from ..imaging import sphere
 
 
 def wall_mask(layout: np.ndarray) -> np.ndarray:

@@ -1,14 +1,14 @@
 """Paints a model's side of an evaluation, and gives the figures as JSON, a table and a contact sheet."""
 
 import io
-from dataclasses import asdict
-from typing import Any
+from dataclasses import asdict, replace
 
 import numpy as np
-import torch
 from PIL import Image, ImageDraw
 from tqdm.auto import tqdm
 
+from ..painting.interface import Painter, PaintOptions, Room
+from ..runtime.monitor import Monitor
 from ..training.data import Panoramas
 from .measures import Figure
 
@@ -19,13 +19,16 @@ CAVEAT = (
 )
 
 
-def paint(pipe: Any, data: Panoramas, seed: int, count: int | None = None, **options: Any) -> np.ndarray:
-    """A picture for each panorama's first caption and its layout, as the model paints it, with no repair."""
+def paint(painter: Painter, data: Panoramas, options: PaintOptions, count: int | None = None) -> np.ndarray:
+    """An 8-bit picture for each panorama's first caption and its layout, as the model paints it, with no repair.
+
+    The seeds count up from that of `options`.
+    """
     pictures = []
     for index in tqdm(range(min(count or len(data), len(data))), "painting", mininterval=2):
-        generator = torch.Generator().manual_seed(seed + index)
-        made = pipe(data.captions[index][0], layout=data.layouts.get(index), generator=generator, **options)
-        pictures.append(np.asarray(made.images[0]))
+        own = replace(options, prompt=data.captions[index][0], seed=options.seed + index, allow_blank=True)
+        room = Room(data.layouts[index]) if index in data.layouts else None
+        pictures.append(np.rint(painter.paint(own, Monitor(), room) * 255).astype(np.uint8))
     return np.stack(pictures)
 
 
@@ -50,5 +53,5 @@ def sheet(data: Panoramas, *sets: np.ndarray) -> bytes:
     return stream.getvalue()
 
 
-def as_json(settings: dict[str, Any], figures: list[Figure]) -> dict[str, object]:
+def as_json(settings: dict[str, object], figures: list[Figure]) -> dict[str, object]:
     return {"format": 1, "settings": settings, "figures": list(map(asdict, figures)), "caveat": CAVEAT}

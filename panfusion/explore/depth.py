@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from scipy import ndimage
 
-from .. import sphere
-from ..color import to_srgb
 from ..errors import PanFusionError
 from ..finish.upscale import exposure
-from ..monitor import Monitor
-from ..resize import resize
-from ..warp import View
+from ..imaging import sphere
+from ..imaging.color import to_srgb
+from ..imaging.resize import resize
+from ..imaging.warp import View
+from ..runtime.monitor import Monitor, Stage
 from .surface import AROUND, closest
 
 SIDE = 518  # pixels of a view, as Depth Anything was trained
@@ -84,7 +84,7 @@ def _predict(network: Network, panorama: np.ndarray, monitor: Monitor) -> list[n
     picture = resize(panorama, min(panorama.shape[1], 2048))
     picture, predictions = to_srgb(picture * exposure(picture)), []
     for done, view in enumerate(VIEWS):
-        monitor.progress("Judging the depth", done, len(VIEWS))
+        monitor.progress(Stage.ESTIMATING_DEPTH, done, len(VIEWS))
         predicted = network(view.take(picture))
         if not np.isfinite(predicted).all():
             raise PanFusionError("the depth model gave NaN")

@@ -8,9 +8,9 @@ import numpy as np
 import trimesh
 from scipy.spatial.transform import Rotation
 
-from .. import sphere
-from ..color import to_srgb
-from ..resize import resize
+from ..imaging import sphere
+from ..imaging.color import to_srgb
+from ..imaging.resize import resize
 from .place import Place, Sight
 from .surface import grown
 

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
-from .. import sphere
+from ..imaging import sphere
 from .place import Sight, plain
 
 SAMPLES = 96  # along a ray

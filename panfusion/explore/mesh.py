@@ -8,9 +8,9 @@ import trimesh
 from PIL import Image
 from scipy import ndimage
 
-from .. import sphere
-from ..color import LUMA, to_srgb8
-from ..resize import Kernel, resample
+from ..imaging import sphere
+from ..imaging.color import LUMA, to_srgb8
+from ..imaging.resize import Kernel, resample
 from .place import Layer, Place
 from .surface import AROUND, CELL
 

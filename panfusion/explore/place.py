@@ -8,9 +8,9 @@ from embreex.mesh_construction import TriangleMesh
 from embreex.rtcore_scene import EmbreeScene
 from scipy import ndimage
 
-from .. import sphere
-from ..resize import Kernel, blur, resample, resize
-from ..warp import look
+from ..imaging import sphere
+from ..imaging.resize import Kernel, blur, resample, resize
+from ..imaging.warp import look
 from .surface import AROUND, Sheet, closest, grown, torn, triangulate, widened
 
 SKY_REACH = 30  # degrees that the sky is carried on behind what hides it

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .. import sphere
-from ..monitor import Monitor
+from ..imaging import sphere
+from ..runtime.monitor import Monitor, Stage
 from .holes import guess
 from .place import Place, Sight
 
@@ -30,7 +30,7 @@ def walk(place: Place, route: Route, paint: Paint | None, monitor: Monitor) -> I
     for turn, yaw in enumerate(route.directions):
         before, stride = first, (route.length * sphere.axes(yaw, 0)[0]).astype(np.float32)
         for step in range(route.count):
-            monitor.progress("Stepping", turn * route.count + step, len(route.directions) * route.count)
+            monitor.progress(Stage.STEPPING, turn * route.count + step, len(route.directions) * route.count)
             if not place.is_clear(before.eye, before.eye + stride):
                 monitor.say(
                     f"Something is in the way at {yaw:g}°, so that direction has {step} of {route.count} steps."

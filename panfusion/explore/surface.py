@@ -9,8 +9,8 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import Delaunay
 
-from .. import sphere
-from ..resize import Kernel, resample
+from ..imaging import sphere
+from ..imaging.resize import Kernel, resample
 
 JUMP = 0.04  # the least change of nearness, as a share, that can be an edge
 CLIFF = 0.2  # a change that is an edge even beside another, as on both sides of a pole

@@ -3,9 +3,9 @@
 import numpy as np
 from PIL import Image
 
-from .. import sphere
-from ..resize import blur, from_rows, resample, resize_flat, spread
-from ..warp import View
+from ..imaging import sphere
+from ..imaging.resize import blur, from_rows, resample, resize_flat, spread
+from ..imaging.warp import View
 
 FADE = 0.08  # how far a photograph's edge is carried outwards, as a share of its half width
 

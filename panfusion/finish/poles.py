@@ -8,10 +8,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .. import sphere
-from ..color import to_linear, to_srgb
-from ..resize import Kernel, resample
-from ..warp import View
+from ..imaging import sphere
+from ..imaging.color import to_linear, to_srgb
+from ..imaging.resize import Kernel, resample
+from ..imaging.warp import View
 
 CAP = 30  # degrees from the pole that may change
 PINCHED = 2.0  # a photograph's pinch is about 1 or less

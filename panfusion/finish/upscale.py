@@ -8,14 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .. import sphere
-from ..color import to_linear, to_srgb
 from ..errors import PanFusionError
 from ..hdr.measure import key
 from ..hdr.network import KNEE
-from ..monitor import Monitor
-from ..resize import Kernel, keep_energy, resample
-from ..tiles import tiled
+from ..imaging import sphere
+from ..imaging.color import to_linear, to_srgb
+from ..imaging.resize import Kernel, keep_energy, resample
+from ..imaging.tiles import tiled
+from ..runtime.monitor import Monitor, Stage
 
 TILE, OVERLAP = 256, 24  # pixels of the input
 DARK = 1e-3
@@ -43,7 +43,7 @@ def load_upscaler(path: Path, device: torch.device) -> Callable[[Tensor], Tensor
 def upscale(network: Callable[[Tensor], Tensor], picture: np.ndarray, monitor: Monitor) -> np.ndarray:
     """Run a network over an sRGB panorama, in tiles that wrap."""
     planes = torch.from_numpy(picture).permute(2, 0, 1)[None]
-    larger = tiled(network, planes, TILE, OVERLAP, on_tile=partial(monitor.progress, "Upscaling"))
+    larger = tiled(network, planes, TILE, OVERLAP, on_tile=partial(monitor.progress, Stage.UPSCALING))
     return larger[0].permute(1, 2, 0).numpy()
 
 

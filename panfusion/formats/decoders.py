@@ -13,9 +13,9 @@ import numpy as np
 import OpenImageIO as oiio
 from PIL import ExifTags, Image, IptcImagePlugin
 
-from .. import sphere
-from ..color import from_srgb8, to_linear
 from ..errors import PanFusionError
+from ..imaging import sphere
+from ..imaging.color import from_srgb8, to_linear
 from . import profiles
 from .gain_map import apply_gain_map
 from .opening import ImageFile, Layer, list_layers, open_image

@@ -14,8 +14,8 @@ import numpy as np
 import OpenEXR
 from PIL import Image, PngImagePlugin
 
-from .. import sphere
-from ..color import REC709, to_srgb8
+from ..imaging import sphere
+from ..imaging.color import REC709, to_srgb8
 
 SHOULDER = 0.7  # linear: tone mapping leaves what is darker alone
 
@@ -106,7 +106,7 @@ ENCODERS: dict[str, Callable[[np.ndarray, Header], bytes]] = {
 
 def cube_faces(radiance: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
     """Six faces, a quarter as wide as the panorama. Four samples a pixel, so that a small sun is not missed."""
-    from ..warp import View, look
+    from ..imaging.warp import View, look
 
     side = radiance.shape[1] // 4
     for name, (yaw, pitch) in FACES.items():

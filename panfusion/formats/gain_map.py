@@ -12,8 +12,8 @@ import numpy as np
 from PIL import Image
 from PIL.MpoImagePlugin import MpoImageFile
 
-from .. import sphere
 from ..errors import PanFusionError
+from ..imaging import sphere
 from .tags import from_xmp
 
 _ISO = b"urn:iso:std:iso:ts:21496:-1\0"

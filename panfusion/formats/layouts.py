@@ -5,7 +5,7 @@ import io
 import numpy as np
 
 from ..errors import PanFusionError
-from ..layout import check_distances
+from ..imaging.layout import check_distances
 from .opening import ImageFile, Layer, blaming, list_layers, open_image
 
 MAX_LAYOUT_WIDTH = 8192

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .. import sphere
-from ..color import LUMA
 from ..errors import PanFusionError
-from ..resize import Kernel, blur, from_rows, resample, resize_flat, spread
+from ..imaging import sphere
+from ..imaging.color import LUMA
+from ..imaging.resize import Kernel, blur, from_rows, resample, resize_flat, spread
 from .tags import Tags
 
 OFF_RATIO = 0.02  # how far a picture's shape may be from what it should be
@@ -43,7 +43,7 @@ class Tilt:
     def level(self, panorama: np.ndarray) -> np.ndarray:
         if max(abs(self.pitch), abs(self.roll)) < _LEVEL:
             return panorama
-        from ..warp import look  # it imports torch
+        from ..imaging.warp import look
 
         forward, right, down = sphere.axes(0, self.pitch)
         cosine, sine = math.cos(math.radians(self.roll)), math.sin(math.radians(self.roll))

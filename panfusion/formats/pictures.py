@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..color import LUMA, to_srgb
 from ..errors import PanFusionError
-from ..resize import Kernel, resample, resize
+from ..imaging.color import LUMA, to_srgb
+from ..imaging.resize import Kernel, resample, resize
 from .decoders import Opened, open_picture
 from .opening import blaming
 from .photo_sphere import OFF_RATIO, Crop, Tilt

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageCms
 
-from ..color import REC709, rgb_to_xyz
+from ..imaging.color import REC709, rgb_to_xyz
 
 _LATTICE = 52  # nodes along each side of a profile's table: every fifth 8-bit level
 _D65, _ACES_WHITE = (0.3127, 0.3290), (0.32168, 0.33767)

@@ -8,7 +8,7 @@ from pathlib import Path
 import chardet
 
 from ..errors import PanFusionError
-from ..files import read
+from ..runtime.files import read
 
 MAX_BYTES = 256 * 2**20
 _DOCUMENTS = (b"PK\3\4", b"\xd0\xcf\x11\xe0", b"{\\rtf")  # workbooks and word processors' files

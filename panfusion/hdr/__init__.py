@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..color import from_srgb8
 from ..errors import PanFusionError
+from ..imaging.color import from_srgb8
 
 
 def expand(image: np.ndarray) -> np.ndarray:

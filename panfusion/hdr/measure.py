@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .. import sphere
-from ..color import LUMA, to_srgb8
+from ..imaging import sphere
+from ..imaging.color import LUMA, to_srgb8
 
 NORMALS = sphere.evenly(200)
 

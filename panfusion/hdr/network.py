@@ -8,8 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .. import sphere
-from ..color import LUMA
+from ..imaging import sphere
+from ..imaging.color import LUMA
 
 ROWS = 256  # of the picture that it reads
 CELL = 4  # pixels to the side of a cell, for which it gives one answer

@@ -10,9 +10,9 @@ import torch
 from safetensors.torch import load_file
 from torch import nn
 
-from .. import sphere
-from ..color import LUMA
-from ..resize import Kernel, resample, shrunk
+from ..imaging import sphere
+from ..imaging.color import LUMA
+from ..imaging.resize import Kernel, resample, shrunk
 from .network import CELL_ROWS, KNEE, MEMBERS, ROWS, RangeNetwork, clipping, describe
 
 WEIGHTS = Path(__file__).with_name("range.safetensors")

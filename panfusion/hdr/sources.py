@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .. import sphere
-from ..color import LUMA
-from ..resize import Kernel, resample, shrunk
+from ..imaging import sphere
+from ..imaging.color import LUMA
+from ..imaging.resize import Kernel, resample, shrunk
 
 ROWS = 128
 MAX_SOURCES = 16

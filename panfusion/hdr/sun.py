@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .. import sphere
-from ..color import LUMA
-from ..resize import blur, resample
+from ..imaging import sphere
+from ..imaging.color import LUMA
+from ..imaging.resize import blur, resample
 
 SKYLINE = 14.0  # degrees: hills and trees that are lower stay as they are when the glow is raised or lowered
 GLARE = 4.0  # times the mean of the sky: the most that is left of a painted sun, or of its reflection

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from ..monitor import Monitor
+from ..runtime.monitor import Monitor
 
 if TYPE_CHECKING:
     from ..pipeline import PanFusionPipeline
@@ -13,13 +13,13 @@ def load(name: str | None = None, *, device: str = "auto", layout: bool = True) 
 
     With `layout`, a model that has no layout ControlNet gets its family's depth ControlNet.
     """
-    from ..hardware import choose_device, describe
-    from . import choice, install, loading
+    from ..runtime.hardware import choose_device, describe
+    from . import choice, install, loading, placing
 
     monitor, chosen = Monitor(), choose_device(device)
     wanted = choice.find(name) if name else choice.default(describe(chosen))
     pipe = loading.read(install.ensure(wanted, monitor), chosen)
     if layout and pipe.controlnet is None:
         loading.add_depth(pipe, monitor)
-    loading.place(pipe, chosen)
+    placing.place(pipe, chosen)
     return pipe

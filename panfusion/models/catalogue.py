@@ -6,6 +6,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+STABLE_DIFFUSION = "panfusion.painting.stable_diffusion:StableDiffusionPainter"
+PARTS = ("unet", "vae", "text_encoder", "text_encoder_2", "adapter", "controlnet")
 SCHEDULERS = {
     "ddim": "DDIMScheduler",
     "euler": "EulerDiscreteScheduler",
@@ -58,10 +60,16 @@ class Model(Frozen):
 
 
 class Family(Frozen):
-    text_width: int
-    parameters: float
-    depth: str
-    base: Source
+    """What the models of one architecture have in common."""
+
+    painter: str = STABLE_DIFFUSION  # the class that runs them
+    parts: tuple[str, ...] = PARTS  # the folders of a repository that hold weights
+    parameters: float  # with the depth ControlNet
+    working_gigabytes: float = 3  # of a GPU's memory, beside the weights
+    trainable: bool = False  # whether `panfusion train` can give them the second branch
+    depth: str | None = None  # the name of the ControlNet that lets them follow a room
+    text_width: int | None = None  # by which a user's own model is known for one of them
+    base: Source | None = None  # has the configs and tokenizers that a single file lacks
 
 
 _DATA = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
@@ -70,6 +78,6 @@ CATALOGUE = {model["name"]: Model(**model) for model in _DATA["models"]}
 RECOMMENDED = CATALOGUE[_DATA["recommended"]]
 
 
-def family_of(text_width: object) -> str | None:
+def family_of(text_width: int) -> str | None:
     """The family whose UNet reads prompts of this width."""
     return next((name for name, family in FAMILIES.items() if family.text_width == text_width), None)

@@ -2,13 +2,14 @@
 
 import json
 import re
-from dataclasses import dataclass
+from enum import Enum, auto
 from pathlib import Path
 
 import psutil
 
 from ..errors import PanFusionError
-from ..weights import faults
+from ..loaders import faults
+from ..runtime.machine import Machine
 from . import store
 from .catalogue import CATALOGUE, FAMILIES, RECOMMENDED, Frozen, Model, Source, family_of
 from .store import Installed
@@ -21,10 +22,11 @@ def family_at(path: Path) -> str | None:
             return family_of(json.loads((path / "unet/config.json").read_bytes())["cross_attention_dim"])
         except (OSError, ValueError, KeyError) as error:
             raise PanFusionError(f"{path} is not a model: it has no readable unet/config.json") from error
-    shapes = faults.shapes(path)[0]
+    shapes = faults.check_safetensors(path).shapes
     key = "model.diffusion_model.middle_block.1.transformer_blocks.0.attn2.to_k.weight"
     if key not in shapes or (family := family_of(shapes[key][1])) is None:
-        hint = ". It is a LoRA: give it with --lora" * any("lora" in name for name in shapes)
+        is_lora = any("lora" in name for name in shapes)
+        hint = ". It is a LoRA: give it with --lora" if is_lora else ""
         raise PanFusionError(f"{path} is not a whole SD 1.5, SD 2 or SDXL model{hint}")
     return family
 
@@ -54,37 +56,54 @@ def find(name: str) -> Installed | Model:
     raise PanFusionError(f"there is no model folder, file or name {name!r}; 'panfusion models' lists the names")
 
 
-@dataclass(frozen=True)
-class Machine:
-    """What `hardware.describe` finds. Left alone, it is a computer with no GPU."""
-
-    device: str = "cpu"
-    name: str = "CPU"
-    memory: int = 0  # bytes, of the GPU
-    weight_size: int = 4  # bytes
+def find_depth(family: str | None) -> Installed | Model | None:
+    """The ControlNet that lets a family's models follow a room, if there is one."""
+    name = family and FAMILIES[family].depth
+    return find(name) if name else None
 
 
-def fit(model: Model, machine: Machine) -> str:
-    """Whether a model runs on a machine: 'yes', 'yes, ...' or 'no, ...'."""
+class Fit(Enum):
+    """How a model runs on a machine."""
+
+    WHOLE = auto()
+    OFFLOADED = auto()
+    ON_THE_CPU = auto()
+    TOO_LARGE = auto()
+
+
+def _memory_to_load(family: str, machine: Machine) -> float:
+    """Bytes of the computer's memory."""
+    return FAMILIES[family].parameters * machine.weight_size + (2e9 if machine.device == "cuda" else 4e9)
+
+
+def fit(model: Model, machine: Machine) -> Fit:
     if model.family is None:
-        return "yes"
-    weights = FAMILIES[model.family].parameters * machine.weight_size
-    if weights + (10e9 if model.family == "sdxl" else 3e9) < machine.memory:
-        return "yes"
-    if psutil.virtual_memory().total < (need := weights + (2e9 if machine.device == "cuda" else 4e9)):
-        return f"no, it needs {need / 1e9:.0f} GB of memory"
-    return "yes, slowly" if machine.device == "cpu" else "yes, with offloading"
+        return Fit.WHOLE
+    family = FAMILIES[model.family]
+    if family.parameters * machine.weight_size + family.working_gigabytes * 1e9 < machine.memory:
+        return Fit.WHOLE
+    if psutil.virtual_memory().total < _memory_to_load(model.family, machine):
+        return Fit.TOO_LARGE
+    return Fit.ON_THE_CPU if machine.device == "cpu" else Fit.OFFLOADED
+
+
+def describe_fit(model: Model, machine: Machine) -> str:
+    found = fit(model, machine)
+    if found is Fit.TOO_LARGE:
+        assert model.family is not None
+        return f"no, it needs {_memory_to_load(model.family, machine) / 1e9:.0f} GB of memory"
+    return {Fit.WHOLE: "yes", Fit.OFFLOADED: "yes, with offloading", Fit.ON_THE_CPU: "yes, slowly"}[found]
 
 
 def default(machine: Machine) -> Installed | Model:
     """The best installed model that fits. With only the starter, a machine with a GPU gets the recommended one."""
-    here = [one for one in store.installed().values() if fit(one.model, machine).startswith("yes")]
-    best = max(here, key=lambda one: one.model.rank)
-    deserves_more = machine.device != "cpu" and fit(RECOMMENDED, machine).startswith("yes")
-    return RECOMMENDED if best.model.name == "starter" and deserves_more else best
+    usable = [one for one in store.installed().values() if fit(one.model, machine) is not Fit.TOO_LARGE]
+    best = max(usable, key=lambda one: one.model.rank)
+    can_do_better = machine.device != "cpu" and fit(RECOMMENDED, machine) is not Fit.TOO_LARGE
+    return RECOMMENDED if best.model.name == "starter" and can_do_better else best
 
 
-def described(found: Installed | Model) -> Model:
+def model_of(found: Installed | Model) -> Model:
     return found.model if isinstance(found, Installed) else found
 
 
@@ -102,7 +121,7 @@ class Listing(Frozen):
 
 def listing(machine: Machine) -> list[Listing]:
     """The catalogue, and this user's own models."""
-    records, chosen = store.records(), described(default(machine)).name
+    records, chosen = store.records(), model_of(default(machine)).name
     models = CATALOGUE | {name: one.model for name, one in records.items() if one.is_whole or name not in CATALOGUE}
     return [
         Listing(
@@ -111,7 +130,7 @@ def listing(machine: Machine) -> list[Listing]:
             kind=model.kind,
             gigabytes=model.gigabytes,
             licence=model.licence or "not stated",
-            fits=fit(model, machine),
+            fits=describe_fit(model, machine),
             installed=name in records and records[name].is_whole,
             downloadable=model.source is not None,
             default=name == chosen,

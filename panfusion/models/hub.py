@@ -6,16 +6,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import Any
 
 import huggingface_hub as hub
 from tqdm import tqdm
 
 from ..errors import PanFusionError
-from ..monitor import Monitor
-from .catalogue import Source
+from ..runtime.monitor import Monitor, Stage
+from .catalogue import PARTS, Source
 
-_PARTS = ("unet", "vae", "text_encoder", "text_encoder_2", "adapter", "controlnet")
 _SETTINGS = ("model_index.json", "config.json", "README.md", "scheduler/*.json", "tokenizer*/*")
 # From the best to the worst. Half-precision files are half the download, and nothing runs in more than they hold.
 _FORMS = (r"\.fp16.*\.safetensors", r"(-\d+-of-\d+)?\.safetensors", r"\.fp16.*\.bin", r"(-\d+-of-\d+)?\.bin")
@@ -48,7 +46,7 @@ def _reaching(source: Source) -> Iterator[None]:
         cause = error.__cause__ if isinstance(error, hub.errors.LocalEntryNotFoundError) and error.__cause__ else error
         raise PanFusionError(
             f"cannot download {source.repo}: {' '.join(str(cause).split()).rstrip('.')}. "
-            "The bundled model needs no download: --model starter"
+            "The bundled model needs no download: choose the model 'starter'"
         ) from error
 
 
@@ -71,10 +69,10 @@ def _best_weights(names: list[str]) -> list[str]:
     return []
 
 
-def plan(source: Source, parts: tuple[str, ...] = _PARTS) -> Plan:
+def plan(source: Source, parts: tuple[str, ...] = PARTS) -> Plan:
     """Fetch a source's small files, and list the weights of those `parts` that it has."""
     root = PurePosixPath(source.folder)
-    settings = [str(root / name) for name in (*_SETTINGS, *(f"{part}/*.json" for part in _PARTS))]
+    settings = [str(root / name) for name in (*_SETTINGS, *(f"{part}/*.json" for part in {*PARTS, *parts}))]
     with _reaching(source):
         commit, patterns = _commit(source), [*settings, "README.md", ".gitattributes"]  # so that some file matches
         snapshot = Path(hub.snapshot_download(source.repo, revision=commit, allow_patterns=patterns, tqdm_class=_Quiet))
@@ -84,7 +82,7 @@ def plan(source: Source, parts: tuple[str, ...] = _PARTS) -> Plan:
         return [name for name in sizes if PurePosixPath(name).parent == folder]
 
     if source.file is not None:
-        wanted = [source.file] * (source.file in sizes)
+        wanted = [source.file] if source.file in sizes else []
     elif str(root / "model_index.json") in sizes:
         wanted = [str(root / "model_index.json")]
         wanted += [name for part in parts for name in _best_weights(inside(root / part))]
@@ -94,12 +92,13 @@ def plan(source: Source, parts: tuple[str, ...] = _PARTS) -> Plan:
             source, wanted = source.model_copy(update={"folder": "", "file": files[0]}), files
     if not wanted:
         raise PanFusionError(f"{source.repo} holds no {source.file or 'diffusers model, nor one .safetensors file'}")
-    wanted += [] if source.file else hub.utils.filter_repo_objects(sizes, allow_patterns=settings)
+    if not source.file:
+        wanted += hub.utils.filter_repo_objects(sizes, allow_patterns=settings)
     return Plan(source, snapshot, {name: sizes[name] for name in wanted})
 
 
 class _Quiet(tqdm):
-    def __init__(self, *args: Any, **options: Any) -> None:
+    def __init__(self, *args: object, **options: object) -> None:
         options.pop("name", None)
         super().__init__(*args, **options | {"disable": True})
 
@@ -109,7 +108,7 @@ def check_space(folder: Path, size: float, what: str) -> None:
     if free < size + 2**28:
         raise PanFusionError(
             f"{what} takes {size / 1e9:.1f} GB, and the disk of {folder} has {free / 1e9:.1f} GB free. "
-            "Make room, or use --model starter"
+            "Make room, or choose the model 'starter'"
         )
 
 
@@ -123,7 +122,7 @@ def download(plans: list[Plan], title: str, monitor: Monitor) -> Iterator[Path]:
         def update(self, n: float | None = 1) -> None:
             nonlocal done
             done += int(n or 0)
-            monitor.progress(f"Downloading {title}", done, total)
+            monitor.progress(Stage.DOWNLOADING, done, total, title)
 
     for one in plans:
         for name in one.missing:

@@ -8,11 +8,11 @@ from pathlib import Path
 from huggingface_hub import metadata_load
 
 from ..errors import DownloadNeededError, PanFusionError
-from ..monitor import Monitor
-from ..weights import faults
+from ..loaders import faults
+from ..runtime.monitor import Monitor, Stage
 from . import hub, store
-from .catalogue import CATALOGUE, FAMILIES, Model, Sampling
-from .choice import family_at, find
+from .catalogue import CATALOGUE, FAMILIES, PARTS, Model, Sampling
+from .choice import family_at, find, find_depth
 from .store import Installed, Lora
 
 IMPORTED_RANK = 10  # above the starter, and below the models that are known to paint panoramas
@@ -30,16 +30,20 @@ def stated_licence(folder: Path) -> str | None:
 def download(model: Model, monitor: Monitor) -> Installed:
     """Fetch a model. Its record is written as its files arrive, so that even a broken-off download can be removed."""
     assert model.source is not None
-    parts = ("vae", "text_encoder", "text_encoder_2")
-    main = hub.plan(model.source, parts) if model.unet else hub.plan(model.source)
-    unet, lora = (hub.plan(source) if source else None for source in (model.unet, model.lora))
+    parts = PARTS if model.family is None else FAMILIES[model.family].parts
+    if model.unet:
+        parts = ("vae", "text_encoder", "text_encoder_2")
+    main = hub.plan(model.source, parts)
+    unet = hub.plan(model.unet) if model.unet else None
+    lora = hub.plan(model.lora) if model.lora else None
     plans = [one for one in (main, unet, lora) if one]
     found: dict[str, object] = {"gigabytes": round(sum(sum(one.sizes.values()) for one in plans) / 1e9, 2)}
     if model.name not in CATALOGUE:
         if not main.source.file and not (main.path / "model_index.json").exists():
             raise PanFusionError(f"{model.name} is not a Stable Diffusion pipeline: it has no model_index.json")
-        found |= {"licence": model.licence or stated_licence(main.snapshot)}
-        found |= {"family": family_at(main.path)} if not main.source.file else {}
+        found["licence"] = model.licence or stated_licence(main.snapshot)
+        if not main.source.file:
+            found["family"] = family_at(main.path)
         if main.missing:
             monitor.say(f"Downloading {model.model_copy(update=found)}.")
     earlier = store.records().get(model.name)
@@ -63,7 +67,8 @@ def ensure(wanted: Installed | Model, monitor: Monitor) -> Installed:
     if isinstance(wanted, Installed):
         return wanted
     models = [wanted]
-    if wanted.name in CATALOGUE and wanted.family and isinstance(depth := find(FAMILIES[wanted.family].depth), Model):
+    depth = find_depth(wanted.family) if wanted.name in CATALOGUE else None
+    if isinstance(depth, Model):
         models.append(depth)
     what = " and ".join(map(str, models)) if wanted.name in CATALOGUE else wanted.name
     if not monitor.may_download:
@@ -76,14 +81,16 @@ def ensure(wanted: Installed | Model, monitor: Monitor) -> Installed:
 
 def base_settings(family: str) -> str:
     """A folder with the configs and tokenizers of a family's base model, and none of its weights."""
-    return str(hub.plan(FAMILIES[family].base, ()).path)
+    base = FAMILIES[family].base
+    assert base is not None
+    return str(hub.plan(base, ()).path)
 
 
 def _convert(path: Path, base: str | None, target: Path, monitor: Monitor) -> None:
-    from ..hardware import weight_bytes
     from ..pipeline import PanFusionPipeline
+    from ..runtime.hardware import weight_bytes
 
-    monitor.progress("Converting")
+    monitor.progress(Stage.CONVERTING)
     pipe = PanFusionPipeline.from_single_file(path, base or base_settings("sd2"))
     hub.check_space(target, weight_bytes(*pipe.components.values()), f"the converted {path.name}")
     pipe.register_to_config(licence=CATALOGUE["panfusion"].licence)
@@ -106,8 +113,10 @@ def import_model(
     """
     path = Path(source).expanduser()
     is_checkpoint = path.is_file() and path.suffix.lower() != ".safetensors"
-    for file in [path] * is_checkpoint + [lora.path for lora in loras]:
-        faults.check(file)
+    if is_checkpoint:
+        faults.check(path)
+    for lora in loras:
+        faults.check(lora.path)
     found = None if is_checkpoint else find(source)
     stem = path.resolve().name.removesuffix(".safetensors")
     name = name or ("panfusion" if is_checkpoint else re.sub(r"[^\w.]+", "-", stem.lower()).strip("-.")[:64])

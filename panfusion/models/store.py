@@ -9,8 +9,8 @@ from pydantic import ValidationError
 
 from .. import STARTER
 from ..errors import PanFusionError
-from ..files import write
-from ..home import home
+from ..runtime.files import write
+from ..runtime.home import home
 from .catalogue import CATALOGUE, Frozen, Model
 
 RECORD = "model.json"
@@ -19,6 +19,15 @@ RECORD = "model.json"
 class Lora(Frozen):
     path: Path
     scale: float = 1.0
+
+
+class ModelSpec(Frozen):
+    """Which model to run, and how."""
+
+    name: str | None = None  # also a folder, a file or a hub id. None is the default one
+    loras: tuple[Lora, ...] = ()  # beside the model's own
+    device: str = "auto"
+    compile: bool = False  # in the pauses between jobs
 
 
 class Installed(Frozen):

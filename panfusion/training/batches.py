@@ -3,7 +3,6 @@
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -11,12 +10,12 @@ from diffusers import DDPMScheduler
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from .. import sphere
 from ..errors import PanFusionError
-from ..latents import Codec
-from ..layout import condition
-from ..model.rig import view_images
-from ..prompts import embed
+from ..imaging import sphere
+from ..imaging.layout import condition
+from ..network.rig import view_images
+from ..pipeline import PanFusionPipeline
+from ..sampling.codec import Codec
 from .data import Panoramas, cached
 from .runtime import runtime
 
@@ -54,7 +53,7 @@ class Batches:
     Views look in new directions every time, so they are encoded every time.
     """
 
-    def __init__(self, pipe: Any, data: Panoramas, work: Path) -> None:
+    def __init__(self, pipe: PanFusionPipeline, data: Panoramas, work: Path) -> None:
         self.pipe, self.data, self.factor = pipe, data, pipe.vae_scale_factor
         self.scheduler = DDPMScheduler.from_config(pipe.scheduler.config)
         self.variants = [(mirror, shift * self.factor // 4) for shift, mirror in enumerate((False, True) * 2)]
@@ -85,7 +84,8 @@ class Batches:
         guided, with_layouts = int(np.ceil(size * mix.with_layout)), list(self.data.layouts)
         # Evenly spaced timesteps steady the gradient. Shapes are decided in the middle ones.
         times = (rng.permutation(size) + rng.random(size)) / size
-        times += mix.from_nothing * np.sin(2 * np.pi * times) / (4 * np.pi)
+        if mix.from_nothing:
+            times += np.sin(2 * np.pi * times) / (4 * np.pi)
         mine, rngs = range(accelerator.process_index, size, accelerator.num_processes), rng.spawn(size)
         images, latents, layouts, prompts = [], [], [torch.empty(0, 3, height, 2 * height)], []
         for place in mine:
@@ -101,7 +101,7 @@ class Batches:
             caption = self.pipe.config.prompt_template.replace("{prompt}", own.choice(self.data.captions[pick]))
             prompts.append("" if own.random() < mix.dropped else caption)
         with torch.no_grad():
-            text = embed(self.pipe.encoders, prompts, self.pipe.unet.device).tokens
+            text = self.pipe.prompt_encoder().embed(prompts).tokens
         timesteps = torch.from_numpy(times[mine] * self.scheduler.config.num_train_timesteps).long()
         tensors = torch.stack(images), torch.stack(latents), torch.cat(layouts), text, timesteps
         return Batch([rngs[place] for place in mine], *(tensor.to(self.pipe.unet.device) for tensor in tensors))

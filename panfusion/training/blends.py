@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from tqdm.auto import tqdm
 
-from ..files import muted
+from ..runtime.files import muted
 from .examples import Example, Found, captioned
 
 ROOM = "Room"  # the collection that holds the walls, floor and ceiling alone

@@ -5,11 +5,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .. import sphere
-from ..color import LUMA, from_srgb8, to_srgb8
 from ..hdr.measure import exposed
 from ..hdr.network import CELL, ROWS, clipping, describe, luminance
-from ..warp import look
+from ..imaging import sphere
+from ..imaging.color import LUMA, from_srgb8, to_srgb8
+from ..imaging.warp import look
 
 POINT = 150  # radiance above this, some 800 times the geometric mean, counts as a point source
 

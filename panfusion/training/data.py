@@ -11,13 +11,13 @@ import torch
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from ..color import to_srgb8
 from ..errors import PanFusionError
-from ..files import atomic, read
 from ..formats.layouts import decode_layout
 from ..formats.pictures import decode_picture
 from ..hdr.measure import key
-from ..resize import resize
+from ..imaging.color import to_srgb8
+from ..imaging.resize import resize
+from ..runtime.files import atomic, read
 from .examples import Example, Found, blend_files, find_examples
 
 KEYS = (0.03, 0.3)  # an HDRI's exposure is arbitrary, so it is brought within these: from a night to a bright day

@@ -7,9 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..model.branch import Residuals
-from ..model.denoiser import Denoiser
-from ..model.rig import Rig
+from ..network.branch import Residuals
+from ..network.denoiser import Denoiser
+from ..network.rig import Rig
 from .batches import Batch, Batches, Mix
 from .loop import Budget, fit
 
@@ -26,23 +26,29 @@ def _residuals(denoiser: Denoiser, noisy: Tensor, batch: Batch) -> Residuals | N
     hint = denoiser.embed_layout(batch.layouts.contiguous(memory_format=torch.channels_last))
     skips, middle = denoiser.control(noisy[:count], batch.timesteps[:count], batch.text[:count], hint)
     *skips, middle = (F.pad(one, (0, 0, 0, 0, 0, 0, 0, len(noisy) - count)) for one in (*skips, middle))
-    return skips, middle
+    return Residuals(skips, middle)
 
 
 def _pano_loss(output: Tensor, target: Tensor, images: Tensor, mix: Mix) -> Tensor:
     """Squared error. From nothing, suns and lamps count up to fourfold: few pixels, but most of the light."""
+    errors = (output.float() - target).square()
+    if not mix.from_nothing:
+        return errors.mean()
     lights = F.adaptive_max_pool2d((images.mean(1, keepdim=True) > 0.9).float(), target.shape[-2:])
-    weights = 1 + mix.from_nothing * lights * (40 / lights.sum((2, 3), keepdim=True).clamp(min=1)).clamp(max=3)
-    return ((output.float() - target).square() * weights).mean()
+    weights = 1 + lights * (40 / lights.sum((2, 3), keepdim=True).clamp(min=1)).clamp(max=3)
+    return (errors * weights).mean()
 
 
 def _samples(batches: Batches, mix: Mix) -> np.ndarray:
     """Two panoramas, of the same captions and seed every time."""
     data, pictures = batches.data, []
     for index in (list(data.layouts) if mix.with_layout else range(len(data)))[:2]:
-        options = {"layout": data.layouts[index] if mix.with_layout else None, "output_type": "np"}
+        layout = data.layouts[index] if mix.with_layout else None
         seeded = torch.Generator().manual_seed(0)
-        pictures.append(batches.pipe(data.captions[index][0], generator=seeded, **options).images[0])
+        (images,) = batches.pipe(
+            data.captions[index][0], layout=layout, generator=seeded, output_type="np", return_dict=False
+        )
+        pictures.append(images[0])
     return np.stack(pictures)
 
 

@@ -11,12 +11,12 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 from tqdm.auto import trange
 
-from .. import sphere
 from ..errors import PanFusionError
-from ..files import atomic
 from ..hdr.measure import exposed
 from ..hdr.network import CELL_ROWS, FEATURES, MEMBERS, ROWS, Excess, RangeNetwork, luminance
-from ..resize import resize
+from ..imaging import sphere
+from ..imaging.resize import resize
+from ..runtime.files import atomic
 from .clipping import photograph, vary
 from .loop import Budget, fit
 from .sketches import detail, sketch

@@ -17,8 +17,8 @@ from torch.overrides import TorchFunctionMode
 from tqdm.auto import tqdm
 
 from ..errors import PanFusionError
-from ..files import atomic
-from ..hardware import choose_dtype
+from ..runtime.files import atomic
+from ..runtime.hardware import choose_dtype
 from .runtime import runtime
 
 SAVE_EVERY = 200  # steps

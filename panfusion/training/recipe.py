@@ -3,15 +3,16 @@
 import hashlib
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import torch
 from diffusers import ControlNetModel
 
 from ..errors import PanFusionError
-from ..model.adapter import PanFusionAdapter
 from ..models import loading
+from ..models.catalogue import FAMILIES
 from ..models.store import Installed
+from ..network.adapter import PanFusionAdapter
+from ..pipeline import PanFusionPipeline
 from .batches import Batches
 from .data import Panoramas, gather
 from .diffusion import ADAPTER, LAYOUT, train_part
@@ -36,7 +37,7 @@ class Settings:
         )
 
 
-def extend(pipe: Any, settings: Settings, *, with_layouts: bool) -> None:
+def extend(pipe: PanFusionPipeline, settings: Settings, *, with_layouts: bool) -> None:
     """Give a base what it lacks of a PanFusion model. The new parts start by changing nothing."""
     torch.manual_seed(0)
     if pipe.adapter is None:
@@ -55,13 +56,13 @@ def train_model(
     output: Path,
     device: torch.device,
     *,
-    thrifty: bool,
+    gradient_checkpointing: bool,
     encoding: str | None = None,
 ) -> None:
-    """All progress is kept in `work`, so the same call resumes. `thrifty` is gradient checkpointing."""
+    """All progress is kept in `work`, so the same call resumes."""
     accelerator = runtime(device)
-    if base.model.family == "sdxl":
-        raise PanFusionError("the second branch needs an SD 1.5 or SD 2 base, and this is SDXL")
+    if base.model.family is not None and not FAMILIES[base.model.family].trainable:
+        raise PanFusionError(f"the second branch needs an SD 1.5 or SD 2 base, and this is {base.model.family.upper()}")
     pipe = loading.read(base, torch.device("cpu"), torch.float32)
     if (height := settings.height or pipe.native_height) % (2 * pipe.size_unit):
         raise PanFusionError(f"the width must be a multiple of {4 * pipe.size_unit}, not {2 * height}")
@@ -71,7 +72,7 @@ def train_model(
         data = Panoramas.load(gather(folder, height, work, encoding=encoding), height, work)
         extend(pipe, settings, with_layouts=bool(data.layouts))
         batches = Batches(pipe.to(accelerator.device), data, work)
-    if thrifty:
+    if gradient_checkpointing:
         for model in filter(None, (pipe.unet, pipe.controlnet)):
             model.enable_gradient_checkpointing()
 
@@ -87,7 +88,7 @@ def train_model(
     accelerator.end_training()
 
 
-def save(pipe: Any, output: Path, dtype: torch.dtype = torch.float32) -> None:
+def save(pipe: PanFusionPipeline, output: Path, dtype: torch.dtype = torch.float32) -> None:
     for model in pipe.components.values():
         if isinstance(model, torch.nn.Module):
             torch.nn.Module.to(model, dtype=dtype, memory_format=torch.contiguous_format)  # type: ignore[call-overload]

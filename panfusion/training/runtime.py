@@ -9,7 +9,7 @@ import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGroupKwargs
 
 from ..errors import PanFusionError
-from ..hardware import choose_dtype
+from ..runtime.hardware import choose_dtype
 
 
 @cache

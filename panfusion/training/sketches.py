@@ -8,10 +8,10 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from .. import sphere
-from ..color import LUMA
 from ..hdr.network import ROWS
-from ..warp import look
+from ..imaging import sphere
+from ..imaging.color import LUMA
+from ..imaging.warp import look
 
 Rng = np.random.Generator
 

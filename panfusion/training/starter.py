@@ -7,9 +7,8 @@ from typing import Any
 import torch
 from diffusers import AutoencoderTiny, ControlNetModel, DDIMScheduler, DPMSolverMultistepScheduler, UNet2DConditionModel
 
-from ..model.adapter import PanFusionAdapter
+from ..network.adapter import PanFusionAdapter
 from ..pipeline import PanFusionPipeline
-from ..scenes.dataset import HEIGHT, build_dataset
 from .autoencoder import train_autoencoder
 from .batches import Batches
 from .data import Panoramas
@@ -17,6 +16,7 @@ from .diffusion import STARTER, train_base, train_part
 from .examples import find_examples
 from .loop import Budget
 from .recipe import save
+from .synthetic.dataset import HEIGHT, build_dataset
 from .text import WIDTH, train_text_encoder
 
 LATENT_CHANNELS = 8

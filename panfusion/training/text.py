@@ -17,10 +17,10 @@ from torch import Tensor, nn
 from tqdm.auto import tqdm
 from transformers import AutoModel, AutoTokenizer, BertTokenizer, CLIPTextConfig, CLIPTextModel
 
-from ..scenes import wording
-from ..scenes.captions import caption
-from ..scenes.subject import Subject, random_subject
+from ..prompts import wording
 from .loop import Budget, fit
+from .synthetic.captions import caption
+from .synthetic.subject import Subject, random_subject
 
 TEACHER = "sentence-transformers/all-MiniLM-L6-v2"
 WIDTH, LENGTH = 48, 77

@@ -10,9 +10,9 @@ import pytest
 import sets
 from support import box_distances
 
-from panfusion import sphere
-from panfusion.color import LUMA
 from panfusion.formats.export import encode_exr
+from panfusion.imaging import sphere
+from panfusion.imaging.color import LUMA
 
 pytestmark = pytest.mark.usefixtures("server", "scene")
 ops = bpy.ops.panfusion

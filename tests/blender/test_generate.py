@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 import sets
 
-from panfusion import sphere
-from panfusion.color import LUMA, to_srgb8
 from panfusion.evaluation.outline import outline_contrast, row_steps
 from panfusion.formats.export import encode_exr
+from panfusion.imaging import sphere
+from panfusion.imaging.color import LUMA, to_srgb8
 
 pytestmark = pytest.mark.usefixtures("server", "scene")
 SEEDS = range(1, 6)  # a claim about the model is judged over these, since one seed differs between number types
@@ -132,7 +132,7 @@ print("result", sets.hdri().colorspace_settings.name, "|", sets.render(16, 16, 6
 
 def test_aces_gives_the_same_light(addon):
     def run(**environment):
-        command = [sys.executable, "-c", OTHER_SETUP, sets.Path(addon("work").__file__).parent.parent]
+        command = [sys.executable, "-c", OTHER_SETUP, sets.Path(addon("settings").__file__).parent.parent]
         options = {"cwd": sets.Path(sets.__file__).parent, "env": os.environ | environment, "timeout": 300}
         said = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True, **options).stdout
         return re.search(r"result (.*) \| (\S+)", said).groups()

@@ -10,7 +10,7 @@ import sets
 from PIL import Image
 from support import ROOT, encoded, read_exr
 
-from panfusion.color import to_srgb8
+from panfusion.imaging.color import to_srgb8
 
 pytestmark = pytest.mark.usefixtures("server", "scene")
 ops = bpy.ops.panfusion
@@ -24,7 +24,7 @@ def generate(prompt="a sunny meadow", **options):
 def test_several_seeds_come_as_thumbnails_and_the_picked_one_is_finished(addon, scene):
     sets.shell()
     assert generate("a kitchen", count=3, seed=7, size=512) is None
-    pictures = [addon("activity").activity.pictures[f"draft {index}"].astype(int) for index in range(3)]
+    pictures = [addon("jobs.activity").activity.pictures[f"draft {index}"].astype(int) for index in range(3)]
     ops.pick(index=1)
     finished = to_srgb8(sets.pixels(sets.hdri()))
     assert (finished.shape, scene.panfusion.seed) == ((256, 512, 3), 8)
@@ -35,7 +35,7 @@ def test_several_seeds_come_as_thumbnails_and_the_picked_one_is_finished(addon, 
 def test_the_distance_map_can_be_seen_first(addon, scene):
     sets.slabs(window=True)
     ops.show_room()
-    picture = addon("activity").activity.pictures["room"]
+    picture = addon("jobs.activity").activity.pictures["room"]
     assert picture[128, 256].tolist() == [70, 130, 220]
     assert picture[0, 0, 0] > picture[128, 384, 0]  # the ceiling is nearer than the wall
     assert scene.world is None
@@ -45,7 +45,7 @@ def test_a_viewpoint_outside_the_room_is_said_to_be(addon, scene):
     sets.shell()
     scene.cursor.location.x = 20
     generate()
-    assert "outside the room" in addon("activity").activity.note
+    assert "outside the room" in addon("jobs.activity").activity.note
 
 
 def test_repainting_changes_what_the_camera_sees_or_what_is_painted_white(scene):
@@ -114,15 +114,19 @@ def test_the_history_is_kept_with_the_file(scene, tmp_path):
     np.testing.assert_array_equal(sets.pixels(sets.hdri()), first)
 
 
-def test_a_file_from_0_1_0_opens_whole_and_can_take_the_controls():
+def test_a_file_from_0_1_0_opens_whole_though_its_world_has_no_controls():
     bpy.ops.wm.open_mainfile(filepath=str(Path(__file__).with_name("0.1.0.blend")))
     scene = bpy.context.scene
     assert (scene.panfusion.prompt, scene.panfusion.seed, scene.panfusion.size) == ("a hall with green walls", 3, 64)
-    before = sets.render()
-    ops.adjust(exposure=1)
-    np.testing.assert_allclose(sets.render().mean((0, 1)), 2 * before.mean((0, 1)), rtol=0.02)
+    old, before = scene.world.name, sets.render()
+    with pytest.raises(RuntimeError, match="Generate it again"):
+        ops.adjust(exposure=1)
     ops.reuse()
-    ops.project()
+    generate("a hall", room_use="PAINT")
+    ops.ground()
+    ops.apply(world=old)
+    assert before.mean() > 0.05
+    np.testing.assert_allclose(sets.render().mean((0, 1)), before.mean((0, 1)), rtol=0.02)
     ops.restore()
     assert (scene.world.name, scene.objects["Room"].visible_shadow) == ("Mine", True)
 

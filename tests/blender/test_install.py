@@ -68,11 +68,11 @@ def test_a_model_is_imported_listed_used_and_removed(addon, scene, server):
 
     bpy.ops.panfusion.import_model(filepath=str(STARTER / "model_index.json"), name="nights", trigger="at night")
     try:
-        assert next(one["name"] for one in addon("activity").activity.models if one["default"]) == "nights"
+        assert next(one.name for one in addon("jobs.activity").activity.models if one.default) == "nights"
         bpy.ops.panfusion.generate(prompt="a meadow", size=64)
         assert scene.world["panfusion"]["model"] == "nights"
     finally:
         bpy.ops.panfusion.remove_model(name="nights")
-    assert "nights" not in [one["name"] for one in addon("activity").activity.models]
+    assert "nights" not in [one.name for one in addon("jobs.activity").activity.models]
     with pytest.raises(RuntimeError, match="Importing failed: there is no model"):
         bpy.ops.panfusion.import_model(filepath="/absent/last.ckpt")

@@ -59,7 +59,7 @@ def draw(addon):
                 panel.draw(SimpleNamespace(layout=Layout(shown)), context)
         for world in filter(addon("scene.world").is_generated, bpy.data.worlds):
             sidebar.HistoryList.draw_item(None, context, Layout(shown), bpy.data, world, 0, None, "")
-        stored = addon("chosen").preferences()
+        stored = addon("jobs.backend_choice").preferences()
         preferences = SimpleNamespace(layout=Layout(shown), bl_rna=stored.bl_rna, pairing="", address="")
         addon("ui.setup").draw_preferences(preferences, context)
         return " ".join(shown)
@@ -72,8 +72,8 @@ def press(addon, monkeypatch):
     """Presses a button, and gives the timer that it starts."""
     timers = []
     monkeypatch.setattr(addon("operators.base"), "has_window", lambda: True)
-    start = addon("background").Ticker.start
-    monkeypatch.setattr(addon("background").Ticker, "start", lambda timer: (timers.append(timer), start(timer)))
+    start = addon("jobs.timer").Ticker.start
+    monkeypatch.setattr(addon("jobs.timer").Ticker, "start", lambda timer: (timers.append(timer), start(timer)))
 
     def button(name, /, **options):
         kind = next(one for one in addon("operators").CLASSES if one.bl_idname == f"panfusion.{name}")
@@ -140,12 +140,12 @@ def test_a_download_goes_on_when_another_file_is_opened(addon, press, monkeypatc
     bpy.ops.wm.read_homefile(use_empty=True)
     assert bpy.app.timers.is_registered(timer)
     wait_until(lambda: timer() is None)
-    assert addon("activity").activity.note == "sd15-360 is installed"
+    assert addon("jobs.activity").activity.note == "sd15-360 is installed"
 
 
 def test_the_work_waits_while_the_artist_renders_or_drags(addon, scene, press, monkeypatch):
     timer = press("generate", **QUICK)
-    monkeypatch.setattr(addon("background"), "_is_scene_in_use", lambda: True)
-    monkeypatch.setattr(addon("activity").activity, "advance", lambda: pytest.fail("it went on"))
+    monkeypatch.setattr(addon("jobs.timer"), "_is_scene_in_use", lambda: True)
+    monkeypatch.setattr(addon("jobs.activity").activity, "advance", lambda: pytest.fail("it went on"))
     assert timer() is not None
     ops.cancel()

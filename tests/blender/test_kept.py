@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 import sets
 
-from panfusion import sphere
 from panfusion.formats.export import encode_exr
 from panfusion.hdr.lights import main_light
+from panfusion.imaging import sphere
 
 pytestmark = pytest.mark.usefixtures("server", "scene")
 ops = bpy.ops.panfusion

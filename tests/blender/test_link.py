@@ -2,6 +2,7 @@
 
 import socket
 import sys
+from types import SimpleNamespace
 
 import bpy
 import psutil
@@ -90,10 +91,10 @@ def test_a_backend_that_cannot_start_gives_its_last_words(addon, monkeypatch, tm
 
 
 def test_a_job_shows_previews_and_opening_another_file_cancels_it(addon, scene, server, monkeypatch):
-    generation, activity = addon("link.generation"), addon("activity").activity
+    generation, activity = addon("link.generation"), addon("jobs.activity").activity
     client, seen = drive(generation.Backend(server.url).connect()), []
     followed, follow = [], generation._follow
-    monkeypatch.setattr(generation, "_follow", lambda to, job: followed.append(job["id"]) or follow(to, job))
+    monkeypatch.setattr(generation, "_follow", lambda to, job: followed.append(job.id) or follow(to, job))
     activity.needs_scene = True
     activity.steps = generation.generate(client, {"prompt": "a beach", "steps": 500})
     drive(activity.steps, lambda progress: progress and progress.picture is not None and not seen.append(progress))
@@ -113,13 +114,13 @@ def test_the_model_is_unloaded_before_a_render(scene, server):
 
 def test_a_gpu_backend_with_no_model_asks_the_artist_and_gives_a_script_the_starter(addon, server, monkeypatch):
     """This backend has no GPU, so its answers are made those of one that has."""
-    work, generation = addon("work"), addon("link.generation")
+    requests, generation = addon("jobs.requests"), addon("link.generation")
     client, generate = drive(generation.Backend(server.url).connect()), generation.generate
+    monkeypatch.setattr(generation, "generate", lambda to, it: generate(to, {"model": "diffusion360"} | it))
     monkeypatch.setattr(
-        generation, "generate", lambda to, it: generate(to, it | {"model": it["model"] or "diffusion360"})
+        type(client), "models", lambda _: [SimpleNamespace(default=True, installed=False, kind="depth")]
     )
-    monkeypatch.setattr(type(client), "models", lambda _: [{"default": True, "installed": False, "kind": "depth"}])
-    request = {"prompt": "a beach", "model": None, "steps": 1, "size": 64}
+    request = {"prompt": "a beach", "steps": 1, "size": 64}
     with pytest.raises(addon("link").NeedsDownload, match=r"Diffusion360 \(5.2 GB; licence: Apache"):
-        drive(work.run(client, request, download=False, can_ask=True))
-    assert drive(work.run(client, request, download=False, can_ask=False)).header["model"] == "starter"
+        drive(requests.send(client, request, download=False, can_ask=True))
+    assert drive(requests.send(client, request, download=False, can_ask=False)).header["model"] == "starter"

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import sets
 
-from panfusion.color import LUMA
+from panfusion.imaging.color import LUMA
 
 pytestmark = pytest.mark.usefixtures("server", "scene")
 ops = bpy.ops.panfusion

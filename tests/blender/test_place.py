@@ -6,8 +6,8 @@ import pytest
 import sets
 from support import box_distances
 
-from panfusion import sphere
 from panfusion.formats.export import encode_exr
+from panfusion.imaging import sphere
 
 pytestmark = pytest.mark.usefixtures("server", "scene")
 ops = bpy.ops.panfusion

@@ -4,8 +4,8 @@ import pytest
 import sets
 from support import box_distances
 
-from panfusion import sphere
 from panfusion.formats.layouts import decode_layout
+from panfusion.imaging import sphere
 
 TRUTH = box_distances(256, (-2, -3, -1.5), (3, 2, 1.3))
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from panfusion import sphere
-from panfusion.color import to_srgb
+from panfusion.imaging import sphere
+from panfusion.imaging.color import to_srgb
 
 HEIGHT = 128
 LOW, HIGH = np.array([-2, -3, -1.6]), np.array([3, 2, 1.2])

@@ -9,15 +9,15 @@ import numpy as np
 import places
 import pytest
 import torch
-from panfusion_backend.request import Request
+from panfusion_backend.tasks.requests import ExploreRequest
 from places import panorama, psnr
 from plyfile import PlyData
 from support import encoded, npy_bytes, read_exr
 
-from panfusion.color import to_linear, to_srgb8
 from panfusion.formats.export import encode_exr
+from panfusion.imaging.color import to_linear, to_srgb8
+from panfusion.imaging.warp import View
 from panfusion.models import catalogue, store
-from panfusion.warp import View
 
 STARTER = ("--model", "starter", "--seed", 1)
 SHORT = (*STARTER, "--step-count", 1, "--directions", 90)
@@ -128,7 +128,7 @@ def test_an_exploration_from_0_3_is_set_aside(explore, tmp_path):
         (["--step-length", "0"], "step_length"),
         (["--step-count", "30"], "96 steps in all"),
         (["--directions", "nan"], "finite"),
-        (["--size", "16384"], "8192 wide at most"),
+        (["--size", "16384"], "size: .* less than or equal to 8192"),
     ],
 )
 def test_what_is_missing_or_wrong_is_named(command, files, tmp_path, options, cause):
@@ -185,14 +185,17 @@ def test_a_job_gives_the_same_as_a_zip(server, files):
     assert answer.headers["content-type"] == "application/zip"
     assert archive.namelist() == ["step_00.exr", "step_01.exr", "step_02.exr", *NAMES, "scene.json"]
     assert psnr(read_exr(archive.read("step_02.exr"))[0], panorama((0.5, 0, 0))) > 25
-    for request, cause in (({"step_count": 1}, "only for the task"), ({"format": "zip"}, "nothing else is")):
+    for request, cause in (
+        ({"step_count": 1}, "only for the task"),
+        ({"format": "zip"}, "format: Input should be 'exr', "),
+    ):
         assert cause in server.http.post("jobs", json={"prompt": "a beach"} | request).json()["detail"]
 
 
 @pytest.mark.parametrize(("size", "layout"), [(70, 8), (1062, 300)])
 def test_any_size_of_panorama_and_of_layout_works(runner, size, layout):
     given = {"image": encode_exr(panorama(), {}), "layout": npy_bytes(places.distances(layout)), "size": size}
-    result = runner.run(Request(task="explore", furniture=False, step_count=1, directions=[45], **given))
+    result = runner.run(ExploreRequest(furniture=False, step_count=1, directions=[45], **given))
     step = read_exr(dict(result.files())["step_01.exr"])[0]
     truth = panorama(result.sights[1].eye, size // 2)
     assert psnr(step, truth) > psnr(panorama(height=size // 2), truth) + 4

@@ -5,11 +5,11 @@ from places import distances, panorama, psnr, trace
 from scipy import ndimage
 from support import box_distances
 
-from panfusion import sphere
 from panfusion.explore import depth, surface
 from panfusion.explore.place import Place, Sight
 from panfusion.explore.steps import Route, walk
-from panfusion.monitor import Monitor
+from panfusion.imaging import sphere
+from panfusion.runtime.monitor import Monitor
 
 
 @pytest.fixture

@@ -8,18 +8,18 @@ from xml.etree import ElementTree
 import numpy as np
 import OpenEXR
 import pytest
-from panfusion_backend.request import Request
+from panfusion_backend.tasks.requests import GenerateRequest
 from PIL import Image, ImageOps, PngImagePlugin
 from support import by_oiio, encoded, read_exr, swapped_profile
 
-from panfusion import sphere
-from panfusion.color import LUMA, from_srgb8, to_linear, to_srgb8
 from panfusion.errors import PanFusionError
-from panfusion.files import write
 from panfusion.formats.export import ENCODERS, FACES, cube_faces, encode_exr
 from panfusion.formats.pictures import check_picture, decode_mask, decode_picture
-from panfusion.resize import resize
-from panfusion.warp import View
+from panfusion.imaging import sphere
+from panfusion.imaging.color import LUMA, from_srgb8, to_linear, to_srgb8
+from panfusion.imaging.resize import resize
+from panfusion.imaging.warp import View
+from panfusion.runtime.files import write
 
 PROMPT = '夜 🌙 "quoted" <b>&amp; \\n ' * 30
 CLEAN = np.rint(40 + 85 * (sphere.directions(64) + 1)).astype(np.uint8)
@@ -211,7 +211,7 @@ def test_an_exr_is_lossless_and_has_a_compression_that_every_reader_takes(runner
     pixels, header = read_exr(encode_exr(radiance, {}))
     np.testing.assert_array_equal(pixels, radiance)
     assert header["compression"] == OpenEXR.ZIP_COMPRESSION
-    assert len(runner.run(Request(prompt="a beach", steps=4, seed=1)).encode("exr")) < 1024 * 512 * 3
+    assert len(runner.run(GenerateRequest(prompt="a beach", steps=4, seed=1)).encode("exr")) < 1024 * 512 * 3
 
 
 @pytest.mark.parametrize("mode", [0o600, 0o664])

@@ -6,25 +6,25 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
-from panfusion_backend import upscaling
-from panfusion_backend.request import Request
+from panfusion_backend.tasks import upscaling
+from panfusion_backend.tasks.requests import REQUESTS, EnhanceRequest
 from safetensors.torch import save_file
 from support import box_distances, encoded, npy_bytes, read_exr, relative_error
 
 from benchmarks.lighting import blender_hdris
-from panfusion import sphere
-from panfusion.color import LUMA, to_srgb, to_srgb8
 from panfusion.errors import PanFusionError
 from panfusion.finish import upscale
 from panfusion.finish.poles import PINCHED, pinch, repair_poles
 from panfusion.finish.seam import close_seam, seam_ratio
 from panfusion.formats.export import encode_exr
 from panfusion.formats.pictures import decode_picture
+from panfusion.imaging import sphere
+from panfusion.imaging.color import LUMA, to_srgb, to_srgb8
+from panfusion.imaging.resize import resize
+from panfusion.imaging.tiles import tiled
+from panfusion.imaging.warp import View, look
 from panfusion.models.catalogue import CATALOGUE
-from panfusion.monitor import Monitor
-from panfusion.resize import resize
-from panfusion.tiles import tiled
-from panfusion.warp import View, look
+from panfusion.runtime.monitor import Monitor
 
 
 def energy(radiance):
@@ -38,7 +38,10 @@ def wrap_is_smooth(radiance):
 
 @pytest.fixture
 def run(runner):
-    return lambda prompt="a sunny meadow", **options: runner.run(Request(prompt=prompt, **{"seed": 1} | options))
+    def run(prompt="a sunny meadow", task="generate", **options):
+        return runner.run(REQUESTS[task](prompt=prompt, **{"seed": 1} | options))
+
+    return run
 
 
 def test_every_size_has_the_same_energy_and_no_seam(run):
@@ -175,7 +178,7 @@ def test_a_panorama_grows_around_a_photograph_that_stays_in_its_place(run, hdris
 @pytest.mark.usefixtures("hdris")
 def test_a_true_hdri_passes_through_unchanged(runner):
     for path in blender_hdris():
-        result = runner.run(Request(task="enhance", image=path.read_bytes()))
+        result = runner.run(EnhanceRequest(image=path.read_bytes()))
         np.testing.assert_array_equal(read_exr(result.encode("exr"))[0], decode_picture(path.read_bytes()).linear)
 
 

@@ -4,15 +4,16 @@ import json
 
 import numpy as np
 import pytest
-from panfusion_backend.request import Request, build
+from panfusion_backend.tasks.requests import GenerateRequest
+from panfusion_backend.tasks.validation import build
 from support import box_distances, npy_bytes
 
-from panfusion import sphere
-from panfusion.color import LUMA
 from panfusion.errors import PanFusionError
 from panfusion.hdr import sun
 from panfusion.hdr.sources import find_sources
-from panfusion.outside import derive
+from panfusion.imaging import sphere
+from panfusion.imaging.color import LUMA
+from panfusion.prompts.outside import derive
 
 OFFERED = [(-70, 10), (120, 32)]
 
@@ -45,7 +46,7 @@ def test_the_outside_has_the_prompts_view_hour_and_weather(prompt, own_words, se
 def test_every_seed_has_one_hard_sun_where_it_was_offered_with_a_real_days_share(runner, prompt, place):
     for seed in range(4):
         result = runner.run(
-            Request(prompt=prompt, outside="", sun_places=OFFERED, seed=seed, size=512, quality="draft")
+            GenerateRequest(prompt=prompt, outside="", sun_places=OFFERED, seed=seed, size=512, quality="draft")
         )
         light, direction = json.loads(result.header["light"]), sphere.axes(*place)[0]
         assert direction @ light["direction"] > np.cos(np.radians(1))
@@ -57,7 +58,9 @@ def test_every_seed_has_one_hard_sun_where_it_was_offered_with_a_real_days_share
 @pytest.mark.parametrize("prompt", ["a sunny forest", "a beach at sunset"])
 def test_a_plain_sunny_landscape_has_that_sun_too_and_never_its_reflection(runner, prompt):
     for seed in range(4):
-        light = json.loads(runner.run(Request(prompt=prompt, seed=seed, size=256, quality="draft")).header["light"])
+        light = json.loads(
+            runner.run(GenerateRequest(prompt=prompt, seed=seed, size=256, quality="draft")).header["light"]
+        )
         assert light["direction"][2] > 0.05
         assert 0.4 < light["share"] < 0.8
 
@@ -66,7 +69,7 @@ def test_a_plain_sunny_landscape_has_that_sun_too_and_never_its_reflection(runne
 def test_no_seed_has_a_sun_where_none_shines(runner, prompt):
     for seed in range(2):
         result = runner.run(
-            Request(prompt=prompt, outside="", sun_places=OFFERED, seed=seed, size=256, quality="draft")
+            GenerateRequest(prompt=prompt, outside="", sun_places=OFFERED, seed=seed, size=256, quality="draft")
         )
         assert not json.loads(result.header["outside"])["sun"]
         assert result.radiance.max() < 5
@@ -74,7 +77,9 @@ def test_no_seed_has_a_sun_where_none_shines(runner, prompt):
 
 def test_under_a_ceiling_a_prompt_that_names_no_place_paints_a_room(runner):
     for seed in range(3):
-        request = Request(prompt="a dull drizzly morning", layout=npy_bytes(box_distances(64)), seed=seed, size=256)
+        request = GenerateRequest(
+            prompt="a dull drizzly morning", layout=npy_bytes(box_distances(64)), seed=seed, size=256
+        )
         result = runner.run(request)
         assert result.header["prompt"] == request.prompt
         red, green, _ = np.median(result.radiance[90:], (0, 1))
@@ -118,4 +123,4 @@ def test_an_even_panorama_has_no_sources(level):
 )
 def test_a_request_that_makes_no_sense_is_refused(given, cause):
     with pytest.raises(PanFusionError, match=cause):
-        build(Request, prompt="a loft", **given)
+        build(GenerateRequest, prompt="a loft", **given)

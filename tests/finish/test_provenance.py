@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from panfusion_backend.request import Request
+from panfusion_backend.tasks.requests import REQUESTS
 from PIL import Image
 from support import by_oiio, encoded
 
@@ -16,7 +16,9 @@ BOTH = {"model": "panfusion + starter", "licence": THEIRS["licence"] + " + Apach
 
 @pytest.fixture
 def run(runner):
-    return lambda **options: runner.run(Request(**{"prompt": "a loft", "steps": 2, "size": 64} | options))
+    return lambda task="generate", **options: runner.run(
+        REQUESTS[task](**{"prompt": "a loft", "steps": 2, "size": 64} | options)
+    )
 
 
 @pytest.mark.parametrize("kind", ENCODERS)

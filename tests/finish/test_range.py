@@ -5,15 +5,15 @@ import json
 import numpy as np
 import pytest
 import torch
-from panfusion_backend.request import Request
+from panfusion_backend.tasks.requests import GenerateRequest
 
-from panfusion import sphere
-from panfusion.color import LUMA, from_srgb8, to_srgb8
 from panfusion.errors import PanFusionError
 from panfusion.hdr import expand
 from panfusion.hdr.lights import main_light
 from panfusion.hdr.measure import irradiance, lighting_error
 from panfusion.hdr.network import FEATURES, KNEE, RangeNetwork
+from panfusion.imaging import sphere
+from panfusion.imaging.color import LUMA, from_srgb8, to_srgb8
 from panfusion.training.hdr import RangeRecipe, groups, range_loss, train_range
 from panfusion.training.loop import Budget
 
@@ -64,7 +64,7 @@ def test_what_is_no_panorama_is_refused():
 
 def test_suns_shine_snow_clouds_and_walls_do_not_and_night_is_dark(runner):
     def world(prompt):
-        return runner.run(Request(prompt=prompt, seed=1))
+        return runner.run(GenerateRequest(prompt=prompt, seed=1))
 
     sunny = world("a sunny snow field")
     assert sunny.radiance.max() > 3000 * np.median(sunny.radiance[:200])

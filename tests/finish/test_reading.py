@@ -5,15 +5,15 @@ import struct
 import numpy as np
 import OpenImageIO as oiio
 import pytest
-from panfusion_backend.request import Request
+from panfusion_backend.tasks.requests import GenerateRequest
 from PIL import Image
 from support import by_oiio, encoded, exr_bytes, swapped_profile, window
 
-from panfusion import sphere
-from panfusion.color import from_srgb8, to_srgb8
 from panfusion.errors import PanFusionError
 from panfusion.formats.export import encode_hdr
 from panfusion.formats.pictures import check_picture, decode_picture
+from panfusion.imaging import sphere
+from panfusion.imaging.color import from_srgb8, to_srgb8
 
 HDRI = (3 * (sphere.directions(32) + 1.1)).astype(np.float32)
 FLAT = np.full((32, 64), 0.5, np.float32)
@@ -193,7 +193,8 @@ def test_a_mask_is_levelled_with_the_picture_that_it_was_painted_on(runner):
     mask = np.zeros((64, 128), np.uint8)
     mask[26:38, 58:70] = 255
     painted = [
-        runner.run(Request(prompt="a city", image=image, mask=encoded(mask), seed=seed, steps=2)) for seed in (1, 2)
+        runner.run(GenerateRequest(prompt="a city", image=image, mask=encoded(mask), seed=seed, steps=2))
+        for seed in (1, 2)
     ]
     changed = (painted[0].radiance != painted[1].radiance).any(-1)
     assert np.flatnonzero(changed.any(1)).mean() == pytest.approx(16, abs=2)

@@ -9,10 +9,11 @@ import torch
 from standin import normal
 from support import relative_error
 
-from panfusion import PanFusionPipeline, sphere
-from panfusion.model.denoiser import Denoiser
-from panfusion.model.projection import default_bands, spherical_encoding
-from panfusion.model.rig import Rig, attention_bias
+from panfusion import PanFusionPipeline
+from panfusion.imaging import sphere
+from panfusion.network.denoiser import Denoiser
+from panfusion.network.projection import default_bands, spherical_encoding
+from panfusion.network.rig import Rig, attention_bias
 
 VECTORS = np.load(Path(standin.__file__).with_name("vectors.npz"))
 DEVICES = [

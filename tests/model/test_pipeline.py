@@ -18,11 +18,13 @@ from diffusers import (
 from standin import normal
 from support import box_distances, relative_error
 
-from panfusion import PanFusionAdapter, PanFusionPipeline, hardware, sphere
+from panfusion import PanFusionAdapter, PanFusionPipeline
 from panfusion.errors import PanFusionError
-from panfusion.model import rig
-from panfusion.model.branch import Branch, finish
-from panfusion.model.denoiser import Denoiser
+from panfusion.imaging import sphere
+from panfusion.network import rig
+from panfusion.network.branch import Branch
+from panfusion.network.denoiser import Denoiser
+from panfusion.runtime import hardware
 
 EMBEDS = {"prompt_embeds": normal("p", 1, 7, 48), "negative_prompt_embeds": normal("n", 1, 7, 48)}
 
@@ -61,7 +63,7 @@ def test_the_branches_share_every_weight_that_no_lora_changes(pipe):
 @torch.no_grad()
 def test_an_unwrapped_walk_is_the_stock_unet(pipe):
     x, timestep, text = normal("x", 2, 4, 16, 32), torch.tensor([10, 700]), normal("t", 2, 7, 48)
-    got = finish(Branch(pipe.unet, wrap=False).walk(x, timestep, text))
+    got = Branch(pipe.unet, wrap=False).walk(x, timestep, text).finish()
     assert relative_error(got, pipe.unet(x, timestep, text).sample) < 1e-5
 
 

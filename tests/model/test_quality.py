@@ -8,11 +8,9 @@ from support import box_distances, relative_error
 
 from panfusion import PanFusionPipeline
 from panfusion.errors import PanFusionError
-from panfusion.model.branch import Deep
-from panfusion.model.denoiser import Denoiser
-from panfusion.model.rig import Rig
 from panfusion.quality import QUALITIES, Quality
-from panfusion.sphere import cameras
+from panfusion.sampling.schedule import choose_scheduler, plan_steps
+from panfusion.speedups.reuse import FeatureReuse
 
 TEXT = normal("t", 2, 7, 48)
 
@@ -68,29 +66,30 @@ def test_a_step_without_guidance_follows_the_prompt_and_not_the_negative(pipe):
     assert relative_error(second_step(quality=Quality(guided=0.5)), second_step(guidance_scale=1)) < 1e-5
 
 
-@torch.no_grad()
-def test_reused_features_give_the_same_for_the_same_input_and_spare_the_inner_layers(pipe):
-    inner, denoiser, rig = (
-        batches(pipe.unet.mid_block.resnets[0]),
-        Denoiser(pipe.unet, pipe.adapter, pipe.controlnet),
-        Rig(cameras()),
-    )
-    pano, timestep, deep = normal("x", 1, 4, 16, 32), torch.tensor([300]), (Deep(), Deep())
-    residuals = denoiser.control(pano, timestep, TEXT, denoiser.embed_layout(normal("l", 1, 3, 128, 256)))
-    whole = denoiser(pano, rig.sample(pano, 8), rig, timestep, TEXT, residuals, deep)
-    torch.testing.assert_close(denoiser(pano, rig.sample(pano, 8), rig, timestep, TEXT, None, deep), whole)
-    assert inner == [2, 40]
-    moves = Quality(reuse=2).moves(12)
-    assert [move.turn for move in moves] == [1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 6, 7]  # the features lie in one frame
+def test_reused_features_give_the_same_for_the_same_input_and_spare_the_inner_layers(pipe, monkeypatch):
+    inner, steering = (batches(model.mid_block.resnets[0]) for model in (pipe.unet, pipe.controlnet))
+    predict = FeatureReuse.__call__
+
+    def twice(self, *step):
+        whole = predict(self, *step)
+        torch.testing.assert_close(predict(self, *step), whole)
+        return whole
+
+    monkeypatch.setattr(FeatureReuse, "__call__", twice)
+    sample(pipe, quality=Quality(reuse=2), num_inference_steps=1, layout=box_distances(32))
+    assert (inner, steering) == ([2, 40], [2])
+    plans = plan_steps(Quality(reuse=2), 12)
+    assert [plan.turn for plan in plans] == [1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 6, 7]  # the features lie in one frame
 
 
 def test_a_faster_solver_is_used_only_for_fewer_steps_and_never_on_a_distilled_model(pipe):
     default, own = QUALITIES["default"], pipe.scheduler
-    assert type(default.solver(own, fewer=True)).__name__ == "UniPCMultistepScheduler"
-    assert default.solver(own, fewer=False) is QUALITIES["published"].solver(own, fewer=True) is own
-    assert isinstance(default.solver(LCMScheduler(), fewer=True), LCMScheduler)
+    assert type(choose_scheduler(own, default, fewer_steps=True)).__name__ == "UniPCMultistepScheduler"
+    assert choose_scheduler(own, default, fewer_steps=False) is own
+    assert choose_scheduler(own, QUALITIES["published"], fewer_steps=True) is own
+    assert isinstance(choose_scheduler(LCMScheduler(), default, fewer_steps=True), LCMScheduler)
     pipe.register_to_config(default_steps=4)
-    assert pipe.plan("default") == (4, True)
+    assert pipe.plan("default") == (default, 4, True)
     sample(pipe, quality="default", num_inference_steps=1)
     assert isinstance(pipe.scheduler, DDIMScheduler)
     with pytest.raises(PanFusionError, match="draft, default, published"):
@@ -146,7 +145,7 @@ def test_cuda_graphs_change_nothing(pipe):
 
 
 def test_the_starter_declines_the_shortcuts_which_cost_it_suns(starter):
-    assert [starter.plan(quality)[0] for quality in ("draft", "default", QUALITIES["default"])] == [8, 20, 12]
+    assert [starter.plan(quality).steps for quality in ("draft", "default", QUALITIES["default"])] == [8, 20, 12]
     default, published = (
         starter("a beach", quality=one, generator=torch.manual_seed(0), output_type="latent").images
         for one in ("default", "published")

@@ -10,10 +10,9 @@ from support import box_distances, relative_error
 
 from panfusion import PanFusionPipeline, models
 from panfusion.errors import PanFusionError
-from panfusion.layout import inverse_depth
+from panfusion.imaging.layout import inverse_depth
+from panfusion.loaders.single_file import predicts_noise
 from panfusion.models.catalogue import CATALOGUE, FAMILIES
-from panfusion.prompts import embed
-from panfusion.weights.single_file import predicts_noise
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
 each_family = pytest.mark.parametrize("family", FAMILIES)
@@ -79,12 +78,12 @@ def test_a_room_steers_as_the_depth_controlnet_expects(hub, family):
 def test_a_lora_does_what_it_does_in_diffusers(repositories, family, tmp_path):
     families.write_lora(path := tmp_path / "style.safetensors", family)
     pipe, theirs = ours(repositories, family), stock(repositories, family)
-    before, text = paint(pipe, wrap=False), embed(pipe.encoders, ["a loft"], pipe.device).tokens
+    before, text = paint(pipe, wrap=False), pipe.prompt_encoder().embed(["a loft"]).tokens
     pipe.merge_lora(path, 0.5)
     theirs.load_lora_weights(load_file(path), adapter_name="style")
     theirs.set_adapters("style", 0.5)
     assert relative_error(paint(pipe, wrap=False), paint(theirs)) < 1e-4 < relative_error(before, paint(theirs)) / 10
-    assert not torch.allclose(text, embed(pipe.encoders, ["a loft"], pipe.device).tokens)
+    assert not torch.allclose(text, pipe.prompt_encoder().embed(["a loft"]).tokens)
 
 
 def test_a_lora_of_another_family_is_refused_and_changes_nothing(repositories, tmp_path):
@@ -115,7 +114,7 @@ def test_one_safetensors_file_is_the_same_model(hub, family, tmp_path):
 
 def test_a_v_model_is_told_from_a_noise_model(starter):
     """The starter predicts v. Turning its output into the noise makes a model of the other kind."""
-    text, kept = embed(starter.encoders, [""], starter.device).tokens, 0.0047  # SD's signal at its last timestep
+    text, kept = starter.prompt_encoder().embed([""]).tokens, 0.0047  # SD's signal at its last timestep
 
     def as_noise(_, inputs, output):
         output.sample = kept**0.5 * output.sample + (1 - kept) ** 0.5 * inputs[0]

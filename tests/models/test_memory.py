@@ -11,16 +11,17 @@ import standin
 import torch
 import torch.nn.functional as F
 from diffusers import AutoencoderKL, ControlNetModel, DDIMScheduler, UNet2DConditionModel
-from panfusion_backend.request import Request
-from panfusion_backend.runner import Runner
+from panfusion_backend.tasks.requests import GenerateRequest
+from panfusion_backend.tasks.runner import Runner
 from support import box_distances, relative_error
 from transformers import CLIPTextConfig, CLIPTextModel
 
 from panfusion import STARTER, PanFusionAdapter, PanFusionPipeline
 from panfusion.errors import BlankResultError, PanFusionError
-from panfusion.memory import choose_offload, needs
-from panfusion.model import rig
 from panfusion.models import loading
+from panfusion.models.placing import choose_offload, memory_needs, place
+from panfusion.models.store import ModelSpec
+from panfusion.network import rig
 
 CARD = 7.3e9  # what an 8 GiB card has free beside its driver and a desktop
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA"))]
@@ -108,7 +109,7 @@ def test_both_branches_at_sd2_size_fit_an_8_gb_card(dtype, offload, monkeypatch)
 
     for part in parts.values():
         part.to_empty(device="cpu")
-    loading.place(pipe, torch.device("meta"), offload)
+    place(pipe, torch.device("meta"), offload)
     monkeypatch.setattr(rig, "attention_bias", lambda c, n, h, w: [torch.empty(len(c) * n * n * h * w)] * 2)
     embeds = torch.empty(1, 77, 1024)
     with Ledger(0) as ledger:
@@ -116,7 +117,7 @@ def test_both_branches_at_sd2_size_fit_an_8_gb_card(dtype, offload, monkeypatch)
         options = {"layout": box_distances(64), "num_inference_steps": 4, "output_type": "pt"}
         pipe(prompt_embeds=embeds, negative_prompt_embeds=embeds, **options)
     assert ledger.peak < 0.9 * CARD
-    assert ledger.peak == pytest.approx(needs(pipe)[offload], rel=0.15)
+    assert ledger.peak == pytest.approx(memory_needs(pipe)[offload], rel=0.15)
 
 
 @pytest.fixture
@@ -124,11 +125,13 @@ def faulty():
     """A runner whose UNet first does `fault(pipeline, output)`."""
 
     def make(fault):
-        runner = Runner("starter", "cpu")
-        runner.run(Request(prompt="a beach", steps=1, size=64))
-        runner.engine.pipe.to(torch.bfloat16)
-        runner.engine.pipe.unet.conv_out.register_forward_hook(lambda _, __, out: fault(runner.engine.pipe, out))
-        return lambda: runner.run(Request(prompt="a beach", steps=3, size=64, seed=1))
+        runner = Runner(ModelSpec(name="starter", device="cpu"))
+        runner.run(GenerateRequest(prompt="a beach", steps=1, size=64))
+        runner.models.painter.pipe.to(torch.bfloat16)
+        runner.models.painter.pipe.unet.conv_out.register_forward_hook(
+            lambda _, __, out: fault(runner.models.painter.pipe, out)
+        )
+        return lambda: runner.run(GenerateRequest(prompt="a beach", steps=3, size=64, seed=1))
 
     return make
 
@@ -159,14 +162,17 @@ def test_nan_or_a_blank_picture_ends_in_fp32_or_a_clear_error(faulty, runner, mo
 @pytest.mark.parametrize("failure", [BlankResultError("blank"), torch.OutOfMemoryError("CUDA out of memory")])
 def test_what_one_job_fell_back_to_does_not_outlast_it(monkeypatch, failure):
     monkeypatch.setattr(loading, "choose_dtype", lambda _: torch.bfloat16)
-    runner, request = Runner("starter", "cpu"), Request(prompt="a beach", steps=1, size=64, seed=1)
+    runner, request = (
+        Runner(ModelSpec(name="starter", device="cpu")),
+        GenerateRequest(prompt="a beach", steps=1, size=64, seed=1),
+    )
     first, failures = runner.run(request), [failure]
 
     def fail_once(*_):
         if failures:
             raise failures.pop()
 
-    runner.engine.pipe.unet.conv_out.register_forward_hook(fail_once)
+    runner.models.painter.pipe.unet.conv_out.register_forward_hook(fail_once)
     assert runner.run(request).header["settings"] != first.header["settings"]
     assert runner.run(request).encode("exr") == first.encode("exr")
 

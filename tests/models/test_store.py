@@ -13,12 +13,13 @@ from hub import COMMITS
 from safetensors.torch import load_file, save_file
 from support import box_distances, npy_bytes, read_exr
 
-from panfusion import STARTER, PanFusionPipeline, hardware, models
+from panfusion import STARTER, PanFusionPipeline, models
 from panfusion.errors import PanFusionError
 from panfusion.models import choice, store
 from panfusion.models import hub as downloads
 from panfusion.models.catalogue import CATALOGUE, FAMILIES, Source
-from panfusion.monitor import Monitor
+from panfusion.runtime import hardware
+from panfusion.runtime.monitor import Monitor
 
 GPU = choice.Machine("cuda", "a GPU", 24 * 2**30, 2)
 SD15 = FAMILIES["sd15"].base.repo
@@ -107,7 +108,7 @@ def test_a_gpu_machine_downloads_the_recommended_model_or_fails_aloud(hub, gener
     with pytest.raises(SystemExit, match=r"needs Diffusion360 \(5.2 GB"):
         generate("--no-download")
     hub.refuse = "unet/diffusion_pytorch_model"
-    with pytest.raises(SystemExit, match=r"cannot download archerfmy0831/.*403.*--model starter"):
+    with pytest.raises(SystemExit, match=r"cannot download archerfmy0831/.*403.*the model 'starter'"):
         generate()
     assert not (tmp_path / "out.exr").exists()
     hub.refuse = ""
@@ -122,7 +123,7 @@ def test_the_default_is_the_best_installed_model_that_fits(hub, command, monkeyp
     for gigabytes, best in ((64, "sdxl-360"), (16, "sd15-360"), (8, "starter")):
         monkeypatch.setattr(choice.psutil, "virtual_memory", lambda size=gigabytes: memory._replace(total=size * 1e9))
         assert choice.default(choice.Machine()).model.name == best
-    assert choice.fit(CATALOGUE["sdxl-360"], choice.Machine()) == "no, it needs 23 GB of memory"
+    assert choice.describe_fit(CATALOGUE["sdxl-360"], choice.Machine()) == "no, it needs 23 GB of memory"
     with pytest.raises(PanFusionError, match=r"sdxl-360 needs \d+ GB of memory"):
         models.load("sdxl-360", device="cpu")
 
@@ -146,7 +147,7 @@ def test_the_disk_is_checked_before_any_weights_are_fetched(hub, command, tmp_pa
 
 def test_offline_mode_is_kept_and_named(hub, command, monkeypatch):
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
-    with pytest.raises(SystemExit, match=r"(?i)offline.*--model starter"):
+    with pytest.raises(SystemExit, match=r"(?i)offline.*the model 'starter'"):
         command("models", "download", "sdxl-360")
     assert hub.fetched == []
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from network import two_hosts
 from panfusion_backend.batch.rows import read_rows
-from panfusion_backend.runner import Runner
+from panfusion_backend.tasks.runner import Runner
 from support import box_distances, npy_bytes, read_exr
 
 from panfusion.errors import PanFusionError

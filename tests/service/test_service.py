@@ -15,8 +15,8 @@ import numpy as np
 import psutil
 import pytest
 import uvicorn
-from panfusion_backend.request import Request
 from panfusion_backend.service import jobs
+from panfusion_backend.tasks.requests import GenerateRequest
 from PIL import Image
 from starlette.requests import Request as Body
 from starlette.responses import Response
@@ -106,9 +106,9 @@ def test_the_queue_has_a_limit_for_all_clients_together(tmp_path, monkeypatch):
     monkeypatch.setattr(jobs, "MAX_WAITING_IN_ALL", 2)
     queue = jobs.Jobs(tmp_path, 1e9)
     for client in "ab":
-        queue.submit(Request(prompt="a loft"), client)
+        queue.submit(GenerateRequest(prompt="a loft"), client)
     with pytest.raises(jobs.QueueFullError, match="2 jobs are already waiting"):
-        queue.submit(Request(prompt="a loft"), "c")
+        queue.submit(GenerateRequest(prompt="a loft"), "c")
 
 
 def test_a_backend_ends_with_the_last_of_its_owners_and_leaves_nothing(home):
@@ -175,7 +175,7 @@ def test_jobs_and_results_survive_a_kill_and_the_model_unloads(tmp_path, monkeyp
 def test_the_oldest_results_make_way_at_the_quota(tmp_path):
     queue, made = jobs.Jobs(tmp_path, quota=250), []
     for _ in range(4):
-        queue.submit(Request(prompt="a loft"), "artist")
+        queue.submit(GenerateRequest(prompt="a loft"), "artist")
         made.append(queue.start_next())
         queue.result(made[-1]).write_bytes(bytes(100))
         queue.end(made[-1], "done")
@@ -185,7 +185,7 @@ def test_the_oldest_results_make_way_at_the_quota(tmp_path):
 
 
 def ended(queue, client, state="done", size=1):
-    queue.submit(Request(prompt="a loft"), client)
+    queue.submit(GenerateRequest(prompt="a loft"), client)
     queue.result(job := queue.start_next()).write_bytes(bytes(size))
     queue.end(job, state)
     return job
@@ -233,7 +233,7 @@ def test_a_stalled_request_is_dropped_and_a_slow_answer_is_not(monkeypatch):
 
 
 def test_a_job_that_keeps_taking_the_service_down_is_given_up(tmp_path):
-    job = jobs.Jobs(tmp_path, 1e9).submit(Request(prompt="a loft"), "artist")
+    job = jobs.Jobs(tmp_path, 1e9).submit(GenerateRequest(prompt="a loft"), "artist")
     for _ in range(2 * jobs.MAX_STARTS):  # it stops while the worker is still starting
         assert jobs.Jobs(tmp_path, 1e9).start_next().id == job.id
     for _ in range(jobs.MAX_STARTS):

@@ -13,10 +13,11 @@ from PIL import Image
 from support import ROOT, box_distances, npy_bytes, read_exr, relative_error
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from panfusion import PanFusionPipeline, sphere
-from panfusion.color import from_srgb8
+from panfusion import PanFusionPipeline
 from panfusion.errors import PanFusionError
 from panfusion.formats.export import ENCODERS
+from panfusion.imaging import sphere
+from panfusion.imaging.color import from_srgb8
 from panfusion.models.catalogue import FAMILIES
 from panfusion.training.batches import Batches, Mix
 from panfusion.training.data import Panoramas

@@ -8,9 +8,9 @@ import pytest
 import torch
 from transformers import BertConfig, BertModel
 
-from panfusion import PanFusionAdapter, PanFusionPipeline, sphere
-from panfusion.model.rig import Rig, view_images
-from panfusion.scenes.dataset import compose, subject_of
+from panfusion import PanFusionAdapter, PanFusionPipeline
+from panfusion.imaging import sphere
+from panfusion.network.rig import Rig, view_images
 from panfusion.training import loop
 from panfusion.training.batches import Batches
 from panfusion.training.data import Panoramas
@@ -18,6 +18,7 @@ from panfusion.training.diffusion import STARTER, train_base, train_part
 from panfusion.training.examples import find_examples
 from panfusion.training.loop import Budget
 from panfusion.training.starter import new_pipeline
+from panfusion.training.synthetic.dataset import compose, subject_of
 
 
 @pytest.fixture(scope="module")

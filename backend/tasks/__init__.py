@@ -1,0 +1,1 @@
+"""What the backend can do: a typed request for each task, and the function that runs it."""

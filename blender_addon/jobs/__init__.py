@@ -1,0 +1,1 @@
+"""What the operators do, as steps that keep Blender's interface responsive."""

@@ -1,0 +1,1 @@
+"""Panoramas as arrays: the sphere's conventions, colour, resizing, views and distance maps."""

@@ -1,0 +1,1 @@
+"""The one interface between the tasks and a model, and its implementation for each family."""

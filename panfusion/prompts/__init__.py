@@ -1,0 +1,1 @@
+"""Prompts: as embeddings for the network, and as facts about the scene."""

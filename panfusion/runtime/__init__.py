@@ -1,0 +1,1 @@
+"""The machine: its device and memory, its files, and reports of progress."""

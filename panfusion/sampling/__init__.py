@@ -1,0 +1,1 @@
+"""What a pipeline's call does, from its arguments to its latents."""

@@ -1,1 +1,0 @@
-"""Readers for weights that are not in a model folder."""
