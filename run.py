@@ -24,6 +24,7 @@ TASKS = {
 WHEEL_TESTS = [
     "tests/test_layouts.py",
     "tests/finish",
+    "tests/tasks/test_painter.py",
     "tests/service/test_command.py",
     "tests/service/test_batch.py",
     "tests/service/test_service.py::test_a_failed_job_gives_its_reason_and_the_next_one_runs",
@@ -55,7 +56,9 @@ def create_environment() -> None:
 
 
 def set_up() -> Path:
-    python, stamp, wanted = python_in(VENV), VENV / "installed.toml", (ROOT / "pyproject.toml").read_bytes()
+    python = python_in(VENV)
+    stamp = VENV / "installed.toml"
+    wanted = (ROOT / "pyproject.toml").read_bytes()
     if stamp.exists() and stamp.read_bytes() == wanted:
         return python
     print("Setting up .venv. This takes a few minutes, once.", flush=True)

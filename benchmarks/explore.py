@@ -53,7 +53,8 @@ def score(panoramas: Iterable[np.ndarray], truth: torch.Tensor) -> tuple[float, 
 
 
 def explore(runner: Runner, room: dict[str, np.ndarray], layout: str) -> dict[str, bytes]:
-    np.save(stream := io.BytesIO(), room[layout])
+    stream = io.BytesIO()
+    np.save(stream, room[layout])
     given = {"image": encode_exr(room["panoramas"][0], {}), "layout": stream.getvalue(), "prompt": str(room["prompt"])}
     result = runner.run(ExploreRequest(seed=1, furniture=layout == "bare", download=False, **given))
     assert isinstance(result, Exploration)
@@ -66,7 +67,10 @@ def render_mesh(files: dict[str, bytes], eyes: Iterable[ArrayLike]) -> list[np.n
             Path(folder, name).write_bytes(files[name])
         renderer = Renderer(HEIGHT)
         cycles = renderer.scene.cycles
-        cycles.samples, cycles.use_denoising, cycles.max_bounces, cycles.filter_width = 2, False, 0, 0.5
+        cycles.samples = 2
+        cycles.use_denoising = False
+        cycles.max_bounces = 0
+        cycles.filter_width = 0.5
         renderer.scene.render.threads_mode = "AUTO"
         renderer.sky.image = bpy.data.images.load(str(Path(folder, "sky.exr")))
         bpy.ops.import_scene.gltf(filepath=str(Path(folder, "scene.glb")))
@@ -76,12 +80,14 @@ def render_mesh(files: dict[str, bytes], eyes: Iterable[ArrayLike]) -> list[np.n
 
 
 def measure(runner: Runner, chosen: Iterable[dict[str, np.ndarray]]) -> None:
-    scores, seconds = defaultdict(list), []
+    scores = defaultdict(list)
+    seconds = []
     for room in chosen:
         truth = faces(room["panoramas"])
         scores["the unmoved panorama"].append(score([room["panoramas"][0]] * len(EYES), truth))
         for layout, title in (("true", "true distances"), ("bare", "the bare layout")):
-            start, files = time.perf_counter(), explore(runner, room, layout)
+            start = time.perf_counter()
+            files = explore(runner, room, layout)
             seconds.append(time.perf_counter() - start)
             steps = [decode_picture(files[f"step_{index:02}.exr"]).linear for index in range(len(EYES))]
             scores[f"{title}, the steps"].append(score(steps, truth))
@@ -99,7 +105,8 @@ def film(runner: Runner, room: dict[str, np.ndarray], path: Path) -> None:
     turns = np.linspace(0, 2 * np.pi, 24, endpoint=False)
     eyes = 0.45 * np.stack([np.cos(turns), np.sin(turns), 0 * turns], -1)
     lacking = (room["true"] < 0.9 * room["bare"])[HEIGHT // 2 :].sum(0).reshape(8, -1).sum(1)
-    view, frames = View(45 * float(lacking.argmax()) - 180, -8, 115, 400, 250), []
+    view = View(45 * float(lacking.argmax()) - 180, -8, 115, 400, 250)
+    frames = []
     for moved in render_mesh(explore(runner, room, "true"), eyes):
         frame = Image.fromarray(to_srgb8(np.hstack([view.take(room["panoramas"][0]), view.take(moved)])))
         for left, label in ((6, "the HDRI"), (view.width + 6, "explorable")):
@@ -114,7 +121,8 @@ def main() -> None:
     parser.add_argument("--rooms", type=int, default=10)
     parser.add_argument("--move", type=Path, help="film a camera move in the first room, and measure nothing")
     args = parser.parse_args()
-    runner, found = Runner(ModelSpec(name="starter")), rooms(args.work, FIRST)
+    runner = Runner(ModelSpec(name="starter"))
+    found = rooms(args.work, FIRST)
     if args.move:
         film(runner, next(found), args.move)
     else:

@@ -34,9 +34,11 @@ FAR = ("--step-length", 0.07, "--step-count", 12, "--directions", *range(0, 360,
 
 
 def report(label: str, work: Callable[[], object], runs: int = 3) -> None:
-    times, notes = [], ""
+    times = []
+    notes = ""
     for _ in range(runs):
-        start, result = time.perf_counter(), work()
+        start = time.perf_counter()
+        result = work()
         times.append(time.perf_counter() - start)
         notes = result if isinstance(result, str) else ""
     print(f"| {label} | {statistics.median(times):.2f} s | {notes} |", flush=True)
@@ -67,7 +69,8 @@ def drive(steps: Iterator[object]) -> str:
 
 
 def library_and_command(folder: Path) -> None:
-    runner, out = Runner(ModelSpec(name="starter")), folder / "out.exr"
+    runner = Runner(ModelSpec(name="starter"))
+    out = folder / "out.exr"
     runner.run(GenerateRequest(prompt=PROMPT))
     pipe = models.load("starter")
     pipe.set_progress_bar_config(disable=True)
@@ -82,9 +85,8 @@ def library_and_command(folder: Path) -> None:
             3 if size in SIZES else 1,
         )
     for size in SIZES:
-        (photo := folder / "photo.jpg").write_bytes(
-            runner.run(GenerateRequest(prompt="a sunny beach", size=size)).encode("jpg")
-        )
+        photo = folder / "photo.jpg"
+        photo.write_bytes(runner.run(GenerateRequest(prompt="a sunny beach", size=size)).encode("jpg"))
         report(f"enhance, a JPEG of {size}", partial(command, "enhance", photo, "-o", out))
         (folder / "room.exr").write_bytes(runner.run(GenerateRequest(prompt=PROMPT, size=size)).encode("exr"))
         np.save(folder / "room.npy", np.asarray(compose(ROOM)[2]))
@@ -110,13 +112,15 @@ def http_and_blender(folder: Path) -> None:
     for size in SIZES:
         report(f"HTTP, {size}", lambda size=size: drive(generation.generate(client, {"prompt": PROMPT, "size": size})))  # type: ignore[misc]
 
-    job, answers = client.submit({"prompt": PROMPT, "steps": 150}), []
+    job = client.submit({"prompt": PROMPT, "steps": 150})
+    answers = []
     while client.job(job.id).state != "done":
         start = time.perf_counter()
         client.check()
         answers.append(time.perf_counter() - start)
         time.sleep(0.02)
-    median, worst = 1000 * statistics.median(answers), 1000 * max(answers)
+    median = 1000 * statistics.median(answers)
+    worst = 1000 * max(answers)
     print(f"| HTTP, status during a job | median {median:.0f} ms | worst {worst:.0f} ms |")
 
     def from_panel(act: Callable[[object], Iterator[object]], **given: object) -> str:
@@ -138,10 +142,12 @@ def http_and_blender(folder: Path) -> None:
 
     props = bpy.data.collections.new("Props")
     bpy.context.scene.collection.children.link(props)
-    (crumb := bpy.data.meshes.new("Crumb")).from_pydata([(0, 0, 0), (0.1, 0, 0), (0, 0.1, 0.1)], [], [(0, 1, 2)])
+    crumb = bpy.data.meshes.new("Crumb")
+    crumb.from_pydata([(0, 0, 0), (0.1, 0, 0), (0, 0.1, 0.1)], [], [(0, 1, 2)])
     for count in (1000, 10_000):
         for place in np.random.default_rng(count).uniform((-1, -1, 0), (1, 1, 0.5), (count - len(props.objects), 3)):
-            props.objects.link(thing := bpy.data.objects.new("Crumb", crumb))
+            thing = bpy.data.objects.new("Crumb", crumb)
+            props.objects.link(thing)
             thing.location = place
         bpy.context.view_layer.update()
         report(

@@ -11,9 +11,9 @@ Each HDRI is exposed to a geometric mean of 0.18, clipped to 8-bit sRGB and reco
 import argparse
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from torch import nn
 
 from panfusion.formats.pictures import decode_picture
 from panfusion.hdr.measure import exposed, lighting_error
@@ -32,7 +32,7 @@ def blender_hdris() -> list[Path]:
     return sorted(Path(bpy.utils.system_resource("DATAFILES", path="studiolights/world")).glob("*.exr"))
 
 
-def by(members: Any) -> Callable[[np.ndarray], np.ndarray]:
+def by(members: nn.ModuleList | None) -> Callable[[np.ndarray], np.ndarray]:
     return lambda image: recover(from_srgb8(image), members)
 
 
@@ -47,9 +47,10 @@ def main() -> None:
     errors = []
     for index, path in enumerate(paths):
         truth = load(path) * np.float32(2**args.stops)
-        errors.append([lighting_error(truth, method) for method in (from_srgb8, by(judges and judges[index]))])
+        errors.append([lighting_error(truth, method) for method in (from_srgb8, by(judges[index] if judges else None))])
         print(f"{path.stem:28} {errors[-1][0]:.2f} {errors[-1][1]:.2f}")
-    (clipped, recovered), median = np.mean(errors, 0), np.median(errors, 0)[1]
+    (clipped, recovered) = np.mean(errors, 0)
+    median = np.median(errors, 0)[1]
     print(f"{len(paths)} HDRIs: clipped {clipped:.2f}, recovered {recovered:.2f} (median {median:.2f})")
 
 

@@ -30,7 +30,9 @@ RADIUS = 0.08
 
 def _panoramic_camera() -> Object:
     camera = bpy.context.scene.camera
-    camera.data.type, camera.data.panorama_type, camera.data.clip_start = "PANO", "EQUIRECTANGULAR", 0.001
+    camera.data.type = "PANO"
+    camera.data.panorama_type = "EQUIRECTANGULAR"
+    camera.data.clip_start = 0.001
     camera.data.shift_y = 0
     camera.rotation_euler = (np.pi / 2, 0, -np.pi / 2)
     return camera
@@ -49,8 +51,10 @@ def balls(places: np.ndarray) -> np.ndarray:
     """The luminance of 16 patches on the front of each ball, and 16 on its back: (balls, 32)."""
     bpy.ops.mesh.primitive_uv_sphere_add(radius=RADIUS)
     bpy.ops.object.shade_smooth()
-    ball, camera = bpy.context.object, _panoramic_camera()
-    camera.data.type, camera.data.ortho_scale = "ORTHO", 1.4 * RADIUS
+    ball = bpy.context.object
+    camera = _panoramic_camera()
+    camera.data.type = "ORTHO"
+    camera.data.ortho_scale = 1.4 * RADIUS
     seen = []
     for place in places:
         ball.location = place
@@ -89,7 +93,8 @@ def errors(name: str, prompt: str) -> tuple[float, float]:
     controls["gain"].default_value = (controls["view"].default_value,) * 3
     floor = max((thing for thing in scene.objects if thing.name.startswith("Slab")), key=lambda one: one.dimensions.x)
     places = EYE + PLACES * (floor.dimensions.x / 2, floor.dimensions.y / 2, 1.5)
-    truth, radiance = balls(places), panorama()
+    truth = balls(places)
+    radiance = panorama()
 
     bpy.ops.panfusion.restore()
     shell = ("Wall", "Slab", "Roof", "Gable", "Gallery", "Camera")

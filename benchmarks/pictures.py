@@ -34,7 +34,8 @@ HDRIS = {path.stem: LIGHTING["load"](path) for path in LIGHTING["blender_hdris"]
 
 def sheet(rows: list[list[tuple[str, np.ndarray]]], path: Path) -> None:
     def labelled(label: str, radiance: np.ndarray) -> np.ndarray:
-        ImageDraw.Draw(image := tone_map(radiance)).text((4, 2), label, stroke_width=1, stroke_fill="black")
+        image = tone_map(radiance)
+        ImageDraw.Draw(image).text((4, 2), label, stroke_width=1, stroke_fill="black")
         return np.asarray(image)
 
     Image.fromarray(np.vstack([np.hstack([labelled(*cell) for cell in row]) for row in rows])).save(path, quality=88)
@@ -51,9 +52,13 @@ def build_scene() -> None:
         paint(bpy.context.object, *surface)
     bpy.ops.object.camera_add(location=(0, -6.2, 7.2), rotation=(np.pi / 4, 0, 0))
     scene = bpy.context.scene
-    scene.camera, scene.world = bpy.context.object, bpy.data.worlds.new("World")
-    scene.render.engine, scene.cycles.samples, scene.render.image_settings.file_format = "CYCLES", 32, "OPEN_EXR"
-    scene.render.resolution_x, scene.render.resolution_y = 180, 120
+    scene.camera = bpy.context.object
+    scene.world = bpy.data.worlds.new("World")
+    scene.render.engine = "CYCLES"
+    scene.cycles.samples = 32
+    scene.render.image_settings.file_format = "OPEN_EXR"
+    scene.render.resolution_x = 180
+    scene.render.resolution_y = 120
     scene.world.use_nodes = True
     tree = scene.world.node_tree
     tree.links.new(tree.nodes.new("ShaderNodeTexEnvironment").outputs[0], tree.nodes["Background"].inputs[0])
@@ -71,7 +76,8 @@ def render(radiance: np.ndarray) -> np.ndarray:
 
 def balls(path: Path) -> None:
     build_scene()
-    cells, errors = [], []
+    cells = []
+    errors = []
     for name, truth in HDRIS.items():
         renders = [render(light) for light in (truth, from_srgb8(to_srgb8(truth)), expand(to_srgb8(truth)))]
         true, *others = (one[35:65, 48:78] @ LUMA for one in renders)  # the grey ball
@@ -84,7 +90,8 @@ def balls(path: Path) -> None:
 
 def poles(path: Path) -> None:
     """A photograph's middle rows, stretched to the poles, are pinched just as a model's are."""
-    runner, row = Runner(ModelSpec(name="starter")), []
+    runner = Runner(ModelSpec(name="starter"))
+    row = []
     for name in ("forest", "courtyard"):
         image = encode_png(resize(np.ascontiguousarray(HDRIS[name][130:380]), 1024), {})
         for repair in (False, True):

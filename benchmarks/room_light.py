@@ -26,7 +26,8 @@ from panfusion.imaging.color import LUMA
 from panfusion.runtime.files import muted
 
 PROMPTS = {"sunny": "a sunlit room", "overcast": "a room on an overcast day", "night": "a room at night"}
-WIDTH, HEIGHT = 320, 180
+WIDTH = 320
+HEIGHT = 180
 SAMPLES = 16
 
 
@@ -52,7 +53,8 @@ def render(width: int, samples: int, seed: int = 0, picture: Path | None = None)
 def sun_patch(set_sun: Callable[[bool], None], median: float) -> float:
     """The share of the pixels to which the sun's direct light adds more than the picture's median."""
     cycles = bpy.context.scene.cycles
-    before, cycles.diffuse_bounces = cycles.diffuse_bounces, 0
+    before = cycles.diffuse_bounces
+    cycles.diffuse_bounces = 0
     set_sun(False)
     without = render(64, SAMPLES)
     set_sun(True)
@@ -71,7 +73,8 @@ def score(picture: Path, set_sun: Callable[[bool], None] | None, seconds: float 
 
 def by_hand(weather: str, picture: Path) -> Score:
     """A patient minute: glass casts no shadow, the sun is tried in eight places, and the strength is metered."""
-    scene, describe = bpy.context.scene, sys.modules[f"{MODULE}.room.materials"].describe
+    scene = bpy.context.scene
+    describe = sys.modules[f"{MODULE}.room.materials"].describe
     for material in filter(lambda one: describe(one).is_glass, bpy.data.materials):
         tree = material.node_tree
         mix, path, clear = (tree.nodes.new(f"ShaderNode{one}") for one in ("MixShader", "LightPath", "BsdfTransparent"))
@@ -83,9 +86,11 @@ def by_hand(weather: str, picture: Path) -> Score:
     scene.world = bpy.data.worlds.new("Sky")
     scene.world.use_nodes = True
     tree = scene.world.node_tree
-    sky, strength = tree.nodes.new("ShaderNodeTexSky"), tree.nodes["Background"].inputs[1]
+    sky = tree.nodes.new("ShaderNodeTexSky")
+    strength = tree.nodes["Background"].inputs[1]
     tree.links.new(sky.outputs[0], tree.nodes["Background"].inputs[0])
-    sky.sun_disc, sky.sun_elevation = weather == "sunny", math.radians(-4 if weather == "night" else 30)
+    sky.sun_disc = weather == "sunny"
+    sky.sun_elevation = math.radians(-4 if weather == "night" else 30)
     strength.default_value = 0.3
 
     def sunlit(rotation: float) -> float:
@@ -93,10 +98,12 @@ def by_hand(weather: str, picture: Path) -> Score:
         return float(np.mean(render(24, 64) > 0.6))
 
     if weather == "sunny":
-        bounces, scene.cycles.diffuse_bounces = scene.cycles.diffuse_bounces, 0
+        bounces = scene.cycles.diffuse_bounces
+        scene.cycles.diffuse_bounces = 0
         sky.sun_rotation = max(np.radians(np.arange(20, 380, 45)), key=sunlit)
         scene.cycles.diffuse_bounces = bounces
-    knob, name = strength, "default_value"
+    knob = strength
+    name = "default_value"
     room = sys.modules[f"{MODULE}.room.site"].locate
     site = sys.modules[f"{MODULE}.order"].read_site(bpy.context, partial(getattr, scene.panfusion))
     if weather == "night" or np.median(render(32, 256)) < 1e-6:  # a warm bulb under the middle of the ceiling
@@ -104,9 +111,13 @@ def by_hand(weather: str, picture: Path) -> Score:
             eye = room(site).eye
         except sys.modules[f"{MODULE}.room"].Outside as outside:
             eye = outside.room.eye
-        knob, name = bpy.data.lights.new("Bulb", "POINT"), "energy"
-        knob.color, knob.shadow_soft_size, knob.energy = (1, 0.8, 0.6), 0.1 / site.metres, 50 / site.metres**2
-        scene.collection.objects.link(bulb := bpy.data.objects.new("Bulb", knob))
+        knob = bpy.data.lights.new("Bulb", "POINT")
+        name = "energy"
+        knob.color = (1, 0.8, 0.6)
+        knob.shadow_soft_size = 0.1 / site.metres
+        knob.energy = 50 / site.metres**2
+        bulb = bpy.data.objects.new("Bulb", knob)
+        scene.collection.objects.link(bulb)
         bulb.location = eye + np.array([0, 0, 0.5 / site.metres])
     for _ in range(3):
         gain = (0.14 if weather == "night" else 0.22) / max(np.median(render(32, 64)), 1e-5)
@@ -118,7 +129,8 @@ def ours(weather: str, picture: Path, seed: int) -> Score:
     start = time.perf_counter()
     with muted(1):
         bpy.ops.panfusion.generate(prompt=PROMPTS[weather], seed=seed)
-    seconds, lamp = time.perf_counter() - start, bpy.context.scene.panfusion.sun_lamp
+    seconds = time.perf_counter() - start
+    lamp = bpy.context.scene.panfusion.sun_lamp
 
     def set_sun(enable: bool) -> None:
         lamp.visible_diffuse = lamp.visible_glossy = enable
@@ -136,7 +148,8 @@ def sheet(folder: Path, names: list[str]) -> None:
     columns = [f"{weather}, {way}" for weather in PROMPTS for way in ("by hand", "ours")]
     for row, name in enumerate(names):
         for column, title in enumerate(columns):
-            image.paste(Image.open(folder / f"{name}, {title}.png"), corner := (column * WIDTH, row * HEIGHT))
+            corner = (column * WIDTH, row * HEIGHT)
+            image.paste(Image.open(folder / f"{name}, {title}.png"), corner)
             ImageDraw.Draw(image).text(corner, f" {name}, {title}", stroke_width=1, stroke_fill="black")
     image.save(folder / "sheet.jpg", quality=85)
 
@@ -159,13 +172,15 @@ def main() -> None:
     for name in names:
         for weather in PROMPTS:
             stem = args.out.resolve() / f"{name}, {weather}"
-            if not (kept := Path(f"{stem}, by hand.json")).exists():
+            kept = Path(f"{stem}, by hand.json")
+            if not kept.exists():
                 with muted(1):
                     rooms[name]()
                 kept.write_text(json.dumps(asdict(by_hand(weather, kept.with_suffix(".png")))))
             with muted(1):
                 rooms[name]()
-            got, theirs = ours(weather, Path(f"{stem}, ours.png"), args.seed), Score(**json.loads(kept.read_text()))
+            got = ours(weather, Path(f"{stem}, ours.png"), args.seed)
+            theirs = Score(**json.loads(kept.read_text()))
             cells = f"{got.stops:+.2f} | {got.patch:.0%} | {theirs.patch:.0%} | {got.noise:.4f} | {theirs.noise:.4f}"
             print(f"| {name} | {weather} | {cells} | {got.seconds:.1f} |", flush=True)
     sheet(args.out, names)

@@ -20,7 +20,8 @@ PROMPTS = (
     "a living room on a rainy day",
     "a city apartment at night",
 )
-WIDTH, HEIGHT = 640, 360
+WIDTH = 640
+HEIGHT = 360
 
 
 def main() -> None:

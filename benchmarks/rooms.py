@@ -22,7 +22,8 @@ def _meshes() -> list[Object]:
 
 def _lamp(kind: str, watts: float, location: tuple[float, float, float]) -> Object:
     thing = bpy.data.objects.new("Lamp", bpy.data.lights.new("Lamp", kind))
-    thing.data.energy, thing.location = watts, location
+    thing.data.energy = watts
+    thing.location = location
     bpy.context.scene.collection.objects.link(thing)
     return thing
 
@@ -37,7 +38,8 @@ def small_window() -> None:
 
 def glazed_pavilion() -> None:
     """Two walls are single sheets of glass, and it stands on a lawn."""
-    builder, outline = Builder(), _rectangle(7, 6)
+    builder = Builder()
+    outline = _rectangle(7, 6)
     builder.slab(outline, -0.2, 0, finishes.paint("Concrete", (0.42, 0.41, 0.39), 0.4))
     builder.slab(outline, 2.8, 3, builder.white)
     builder.wall(outline[2], outline[3], 2.8)
@@ -55,13 +57,15 @@ def _gabled(eaves: float, ridge: float, windows: dict[int, list[Window]], *, sky
     for y in (-3, 3):
         Frame("Gable").mesh([(-2.5, y, eaves), (2.5, y, eaves), (0, y, ridge)], [(0, 1, 2)], builder.plaster)
     for side in (-1, 1):
-        down, along = (0, 0.3, 0.68, 1.1), (-3.3, -1.2, -0.2, 0.9, 1.9, 3.3)
+        down = (0, 0.3, 0.68, 1.1)
+        along = (-3.3, -1.2, -0.2, 0.9, 1.9, 3.3)
         points = [(side * 2.5 * share, y, ridge + (eaves - ridge) * share) for share in down for y in along]
         cells = [6 * row + column for row in range(3) for column in range(5)]
         roof = Frame("Roof").mesh(points, [(at, at + 1, at + 7, at + 6) for at in cells], builder.white)
         roof.data.materials.append(builder.glass)
-        for face in (6, 8) if skylights and side > 0 else ():
-            roof.data.polygons[face].material_index = 1
+        if skylights and side > 0:
+            for face in (6, 8):
+                roof.data.polygons[face].material_index = 1
 
 
 def pitched_roof() -> None:
@@ -139,14 +143,18 @@ def instanced() -> None:
     """A turned collection instance, in centimetres, with the 3D cursor left outside."""
     Builder((0.72, 0.55, 0.48)).room(_rectangle(6, 5), 2.8, {1: [Window(1, 4, 0, 2.3, 3)]})
     Furniture().lounge(0, 2.5)
-    scene, flat = bpy.context.scene, bpy.data.collections.new("Flat")
+    scene = bpy.context.scene
+    flat = bpy.data.collections.new("Flat")
     for thing in _meshes():
         scene.collection.objects.unlink(thing)
         flat.objects.link(thing)
     holder = bpy.data.objects.new("Flat", None)
     scene.collection.objects.link(holder)
-    holder.instance_type, holder.instance_collection = "COLLECTION", flat
-    holder.location, holder.rotation_euler.z, holder.scale = (2000, 0, 0), np.radians(30), (100,) * 3
+    holder.instance_type = "COLLECTION"
+    holder.instance_collection = flat
+    holder.location = (2000, 0, 0)
+    holder.rotation_euler.z = np.radians(30)
+    holder.scale = (100,) * 3
     scene.unit_settings.scale_length = 0.01
     camera((1960, -260, 130), (1930, 250, 105)).data.clip_end = 1e5
 

@@ -24,7 +24,9 @@ import psutil
 
 from panfusion.formats.pictures import decode_picture
 
-JOBS, CLIENTS, KILLS = 1000, 20, 20
+JOBS = 1000
+CLIENTS = 20
+KILLS = 20
 SMALL = {"prompt": "a beach", "steps": 2, "size": 64}
 OPEN = ("queued", "running")
 

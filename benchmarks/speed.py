@@ -34,8 +34,10 @@ STEPS = 50
 
 class Bench:
     def __init__(self, device: torch.device, steps: int | None, rounds: int | None) -> None:
-        self.device, on_cpu = device, device.type == "cpu"
-        self.steps, self.rounds = steps or (4 if on_cpu else STEPS), rounds or (1 if on_cpu else 3)
+        self.device = device
+        on_cpu = device.type == "cpu"
+        self.steps = steps or (4 if on_cpu else STEPS)
+        self.rounds = rounds or (1 if on_cpu else 3)
         self.unet = diffusers.UNet2DConditionModel(**CONFIGS["sd2"]["unet"] | (NARROW_UNET if on_cpu else {})).eval()
         self.vae = diffusers.AutoencoderKL(**CONFIGS["sd2"]["vae"] | (NARROW_VAE if on_cpu else {})).eval()
         self.text = torch.randn(40, 77, 1024, device=device)
@@ -77,7 +79,8 @@ class Bench:
         both: bool,
         **defaults: float,
     ) -> PanFusionPipeline:
-        unet, vae = self.copy(self.unet, dtype), self.copy(self.vae, torch.float32)
+        unet = self.copy(self.unet, dtype)
+        vae = self.copy(self.vae, torch.float32)
         adapter = PanFusionAdapter.from_unet(unet).to(dtype) if both else None
         pipe = PanFusionPipeline(vae, unet, scheduler(**CONFIGS["scheduler"]), adapter=adapter)
         pipe.register_to_config(**defaults)
@@ -126,25 +129,31 @@ def main() -> None:
     parser.add_argument("--compile", action="store_true", help="add rows with torch.compile, which takes minutes")
     args = parser.parse_args()
     diffusers.logging.set_verbosity_error()
-    bench = Bench(device := choose_device(args.device), args.steps, args.rounds)
-    dtypes = dict.fromkeys([torch.float32, native := choose_dtype(device)])
+    device = choose_device(args.device)
+    bench = Bench(device, args.steps, args.rounds)
+    native = choose_dtype(device)
+    dtypes = dict.fromkeys([torch.float32, native])
     print(f"{device}, {torch.get_num_threads()} threads, torch {torch.__version__}\n")
     print("| | seconds | speed |\n| --- | --- | --- |")
-    row("the baseline", baseline := bench.baseline(), baseline)
+    baseline = bench.baseline()
+    row("the baseline", baseline, baseline)
     for dtype in dtypes:
         pipe = bench.ours(dtype, diffusers.DDIMScheduler, both=True)
         for quality in ("published", "default", "draft"):
             row(f"both branches, {quality}, {dtype}", bench.timed(pipe, quality), baseline)
     for dtype in dtypes:
-        row(f"one branch, diffusers' pipeline, {dtype}", stock := bench.stock(dtype), stock)
+        stock = bench.stock(dtype)
+        row(f"one branch, diffusers' pipeline, {dtype}", stock, stock)
         pipe = bench.ours(dtype, _euler, both=False, default_steps=20, default_guidance=7.5)
         row(f"one branch, default, {dtype}", bench.timed(pipe, "default"), stock)
 
-    for offload in ("none", "model") if device.type == "cuda" else ():
+    offloads: list[Offload] = ["none", "model"] if device.type == "cuda" else []
+    for offload in offloads:
         del pipe
         release_memory()
         torch.cuda.reset_peak_memory_stats(device)
-        seconds = bench.timed(pipe := bench.ours(native, diffusers.DDIMScheduler, offload, both=True), "default")
+        pipe = bench.ours(native, diffusers.DDIMScheduler, offload, both=True)
+        seconds = bench.timed(pipe, "default")
         peak = torch.cuda.max_memory_allocated(device) / 1e9
         row(f"both branches, default, offloading {offload}: {peak:.1f} GB without a text encoder", seconds, baseline)
 

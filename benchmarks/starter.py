@@ -52,7 +52,8 @@ def features(pictures: np.ndarray) -> torch.Tensor:
 
 def train_judge(inputs: torch.Tensor, labels: list[str]) -> tuple[Classifier, float]:
     """A classifier, and its accuracy on the tenth of the renders that it did not learn from."""
-    names, held = sorted(set(labels)), len(labels) // 10
+    names = sorted(set(labels))
+    held = len(labels) // 10
     targets = torch.tensor([names.index(label) for label in labels])
     torch.manual_seed(0)
     network = nn.Sequential(nn.Linear(inputs.shape[1], 128), nn.GELU(), nn.Linear(128, len(names)))
@@ -74,9 +75,11 @@ def facts_of(subject: Subject) -> Facts:
 
 
 def train_judges(folder: Path) -> dict[str, Classifier]:
-    build_dataset(folder, numbers := range(RECIPES["starter"].scenes))
+    numbers = range(RECIPES["starter"].scenes)
+    build_dataset(folder, numbers)
     rendered = features(np.stack([np.asarray(Image.open(picture_path(folder, number))) for number in numbers]))
-    truths, judges = [facts_of(subject_of(number)) for number in numbers], {}
+    truths = [facts_of(subject_of(number)) for number in numbers]
+    judges = {}
     for fact in ("place", "time", "weather", "walls"):
         labels = [one.get(fact) for one in truths]
         judges[fact], accuracy = train_judge(rendered[[bool(one) for one in labels]], [one for one in labels if one])
@@ -88,12 +91,15 @@ def unseen(work: Path) -> tuple[Panoramas, list[Facts]]:
     """200 rooms and 50 landscapes that it was not trained on, each with a new caption, and the facts that each one's caption states."""
     later = range(RECIPES["starter"].scenes, RECIPES["starter"].scenes + 1000)
     rooms, others = ([number for number in later if subject_of(number).indoors == indoors] for indoors in (True, False))
-    build_dataset(work / "unseen", numbers := sorted(rooms[:200] + others[:50]))
+    numbers = sorted(rooms[:200] + others[:50])
+    build_dataset(work / "unseen", numbers)
     known = {text for one in find_examples(work / "data") if isinstance(one, Example) for text in one.captions}
-    examples, stated = [], []
+    examples = []
+    stated: list[Facts] = []
     for number, example in zip(numbers, find_examples(work / "unseen"), strict=True):
         assert isinstance(example, Example)
-        words, subject = Random(number), subject_of(number)
+        words = Random(number)
+        subject = subject_of(number)
         text, said = next(one for one in iter(partial(caption, words, subject), None) if one[0] not in known)
         if "room" in said:
             said.add("indoors")
@@ -127,7 +133,8 @@ def measure(draw: Callable[..., np.ndarray], work: Path) -> None:
 def contact_sheet(draw: Callable[..., np.ndarray], path: Path) -> None:
     sheet = Image.new("RGB", (4 * 260, len(SHEET) // 2 * 150), "white")
     for index, prompt in enumerate(tqdm(SHEET, "sheet")):
-        x, y = index % 2 * 520, index // 2 * 150
+        x = index % 2 * 520
+        y = index // 2 * 150
         ImageDraw.Draw(sheet).text((x + 2, y + 3), prompt, "black", ImageFont.load_default(13))
         for seed in (0, 1):
             sheet.paste(Image.fromarray(draw(prompt, 2 * index + seed)), (x + 2 + 258 * seed, y + 20))

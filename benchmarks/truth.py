@@ -34,7 +34,9 @@ def rooms(folder: Path, first: int) -> Iterator[dict[str, np.ndarray]]:
 
     folder.mkdir(parents=True, exist_ok=True)
     for number in (one for one in count(first) if subject_of(one).indoors):
-        subject, (stage, sky, _), file = subject_of(number), compose(number), folder / f"{number}.npz"
+        subject = subject_of(number)
+        (stage, sky, _) = compose(number)
+        file = folder / f"{number}.npz"
         triangles = np.concatenate(stage.triangles)
         if true_distances(triangles, 32).min() < CLEAR:
             continue

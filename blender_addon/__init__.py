@@ -3,7 +3,7 @@
 import bpy
 
 from . import command, operators, preferences, settings
-from .jobs.activity import activity
+from .activity import activity
 from .link import local
 from .scene import nodes, sun_lamp
 from .ui import sidebar, widgets

@@ -92,7 +92,8 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(arguments: list[str]) -> int:
     """All steps are checked before the first runs."""
-    parser, groups = _parser(), [list(words) for plus, words in groupby(arguments, "+".__eq__) if not plus]
+    parser = _parser()
+    groups = [list(words) for plus, words in groupby(arguments, "+".__eq__) if not plus]
     try:
         for step in [vars(parser.parse_args(words)) for words in groups or [[]]]:
             step.pop("run")(**step)

@@ -14,7 +14,7 @@ from bpy.props import (
     StringProperty,
 )
 
-from .jobs.activity import activity
+from .activity import activity
 
 # A .blend stores the numbers, so they never change.
 ROOMS = [

@@ -40,7 +40,8 @@ def new_scene(build: Callable[[], None], width: int, samples: int) -> None:
     scene.view_settings.look = "AgX - Medium High Contrast"
     scene.cycles.samples = samples
     scene.cycles.use_denoising = sys.modules["_cycles"].with_openimagedenoise  # Debian's Blender has no denoiser
-    scene.render.resolution_x, scene.render.resolution_y = width, width * 9 // 16
+    scene.render.resolution_x = width
+    scene.render.resolution_y = width * 9 // 16
 
 
 def light_and_render(prompt: str, seed: int, stem: Path) -> None:
@@ -58,7 +59,9 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=ROOT / "out")
     parser.add_argument("--width", type=int, default=1280, help="of the pictures")
     parser.add_argument("--samples", type=int, default=48)
-    own = sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else [] if bpy.app.binary_path else sys.argv[1:]
+    own = [] if bpy.app.binary_path else sys.argv[1:]  # in Blender itself, they are Blender's
+    if "--" in sys.argv:
+        own = sys.argv[sys.argv.index("--") + 1 :]
     args = parser.parse_args(own)
     out = args.out.resolve()
     out.mkdir(parents=True, exist_ok=True)

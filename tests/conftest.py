@@ -97,6 +97,17 @@ def runner():
     return Runner(ModelSpec(name="starter"))
 
 
+@pytest.fixture
+def flat_model(tmp_path, monkeypatch):
+    """Installs the model 'flat', of a family that the product does not have."""
+    from panfusion.models import store
+    from panfusion.models.catalogue import FAMILIES, Family, Model
+
+    monkeypatch.setenv("PANFUSION_HOME", str(tmp_path / "home"))
+    monkeypatch.setitem(FAMILIES, "flat", Family(painter="flat_painter:FlatPainter", parameters=0))
+    store.save(store.Installed(model=Model(name="flat", family="flat"), path=tmp_path), store.folder_of("flat"))
+
+
 def pytest_sessionfinish(exitstatus):
     """bpy stops its threads only when the last reference to the module goes, and hangs at exit if pytest kept one."""
     if "bpy" in sys.modules:

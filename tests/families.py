@@ -14,9 +14,11 @@ from safetensors.torch import save_file
 from tokenizers.pre_tokenizers import ByteLevel
 from transformers import CLIPTextConfig, CLIPTextModel, CLIPTextModelWithProjection
 
+from panfusion import PanFusionPipeline
 from panfusion.models.catalogue import CATALOGUE, FAMILIES
 
-CROSS, PLAIN = "CrossAttn{}Block2D", "{}Block2D"
+CROSS = "CrossAttn{}Block2D"
+PLAIN = "{}Block2D"
 UNETS = {
     "sd15": {"cross_attention_dim": 768, "attention_head_dim": 8, "sample_size": 64},
     "sd2": {"cross_attention_dim": 1024, "attention_head_dim": [1, 1, 2, 2], "use_linear_projection": True},
@@ -71,7 +73,8 @@ def write_pipeline(folder, family, forms):
         norm_num_groups=4,
         scaling_factor=0.13025 if family == "sdxl" else 0.18215,
     )
-    models, scheduler = {"unet": new_unet(family), "vae": vae}, SCHEDULERS[family]()
+    models = {"unet": new_unet(family), "vae": vae}
+    scheduler = SCHEDULERS[family]()
     scheduler.save_pretrained(folder / "scheduler")
     index = {"_class_name": "StableDiffusionPipeline", "_diffusers_version": "0.10.0"}
     for suffix, (width, activation) in zip(("", "_2"), TEXT[family], strict=False):
@@ -103,7 +106,8 @@ def write_pipeline(folder, family, forms):
 def write_lora(path, family):
     """In kohya's format, as the public ones are."""
     torch.manual_seed(1)
-    state, width = {}, TEXT[family][0][0]
+    state = {}
+    width = TEXT[family][0][0]
     layers = {
         "lora_unet_" + name.replace(".", "_"): (layer.in_features, layer.out_features)
         for name, layer in new_unet(family).named_modules()
@@ -113,7 +117,8 @@ def write_lora(path, family):
         layers[f"lora_te{'1' * (family == 'sdxl')}_text_model_encoder_layers_0_self_attn_{part}_proj"] = (width, width)
     for name, (inputs, outputs) in layers.items():
         state[f"{name}.lora_down.weight"] = torch.randn(2, inputs) / inputs**0.5
-        state[f"{name}.lora_up.weight"], state[f"{name}.alpha"] = torch.randn(outputs, 2), torch.tensor(1.0)
+        state[f"{name}.lora_up.weight"] = torch.randn(outputs, 2)
+        state[f"{name}.alpha"] = torch.tensor(1.0)
     path.parent.mkdir(parents=True, exist_ok=True)
     save_file(state, path)
 
@@ -251,3 +256,20 @@ def single_file(pipe, family):
         else:
             state |= {f"{prefix}transformer.text_model.{key}": value for key, value in weights.items()}
     return {key: value.half().contiguous() for key, value in state.items()}
+
+
+def ours(repositories, family, **options):
+    return PanFusionPipeline.from_pretrained(repositories / FAMILIES[family].base.repo, variant="fp16", **options)
+
+
+def stock(repositories, family, kind="Pipeline", **options):
+    kind = getattr(diffusers, f"StableDiffusion{'XL' if family == 'sdxl' else ''}{kind}")
+    options |= {} if family == "sdxl" else {"safety_checker": None, "feature_extractor": None}
+    return kind.from_pretrained(
+        repositories / FAMILIES[family].base.repo, variant="fp16", dtype=torch.float32, **options
+    )
+
+
+def paint(pipe, prompt="a loft é☀", **options):
+    usual = {"height": 128, "width": 256, "num_inference_steps": 3, "guidance_scale": 6, "output_type": "np"}
+    return pipe(prompt, **usual | {"generator": torch.Generator().manual_seed(1)} | options).images

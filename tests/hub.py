@@ -15,7 +15,8 @@ class Handler(BaseHTTPRequestHandler):
     def answer(self):
         match = re.match(r"(?:/api/models)?/([^/]+/[^/]+)(?:/(\w+)/([^/]+)/?(.*))?", unquote(self.path.split("?")[0]))
         repo, action, revision, name = match.groups()
-        folder, self.commit = self.server.root / repo, revision if len(revision or "") == 40 else COMMITS[0][0]
+        folder = self.server.root / repo
+        self.commit = revision if len(revision or "") == 40 else COMMITS[0][0]
         files = {path.relative_to(folder).as_posix(): path for path in folder.rglob("*.*") if path.is_file()}
         if not files or (action == "resolve" and name not in files):
             return None
@@ -47,7 +48,8 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         body = self.do_HEAD()
         if self.server.drop_once and len(body) > 2**24:
-            self.server.drop_once, body = False, body[: 3 * 2**22]
+            self.server.drop_once = False
+            body = body[: 3 * 2**22]
         self.wfile.write(body)
 
     def log_message(self, *_):
@@ -59,8 +61,12 @@ class Hub(ThreadingHTTPServer):
 
     def __init__(self, root):
         super().__init__(("127.0.0.1", 0), Handler)
-        self.root, self.url = root, f"http://127.0.0.1:{self.server_port}"
-        self.fetched, self.refuse, self.drop_once, self.inflate = [], "", False, 0
+        self.root = root
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.fetched = []
+        self.refuse = ""
+        self.drop_once = False
+        self.inflate = 0
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def weights(self):

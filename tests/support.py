@@ -17,6 +17,7 @@ import OpenEXR
 import psutil
 from PIL import Image, ImageCms
 
+from panfusion.evaluation.outline import row_steps
 from panfusion.imaging import sphere
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -24,7 +25,8 @@ COMMAND = [shutil.which("panfusion", path=Path(sys.executable).parent) or "panfu
 
 
 def relative_error(got, want):
-    got, want = np.asarray(got, np.float64), np.asarray(want, np.float64)
+    got = np.asarray(got, np.float64)
+    want = np.asarray(want, np.float64)
     assert got.shape == want.shape
     return np.linalg.norm(got - want) / np.linalg.norm(want)
 
@@ -32,6 +34,11 @@ def relative_error(got, want):
 def box_distances(height, low=(-2, -3, -1.6), high=(3, 2, 1.2)):
     rays = sphere.directions(height)
     return np.maximum(low / rays, high / rays).min(-1).astype(np.float32)
+
+
+def outline_contrast(picture, walls):
+    """The mean step in colour across the top and bottom edges of a mask of the walls."""
+    return float(row_steps(picture)[np.diff(walls, axis=0)].mean())
 
 
 def read_exr(data):
@@ -118,7 +125,8 @@ class Server:
         self.greeting = self.process.stdout.readline()
         self.port = int(self.greeting.split("127.0.0.1:")[1].split(".")[0])
         self.record = Path(os.environ["PANFUSION_HOME"]) / "backends" / f"{self.port}.json"
-        self.token, self.url = json.loads(self.record.read_text())["token"], f"http://127.0.0.1:{self.port}"
+        self.token = json.loads(self.record.read_text())["token"]
+        self.url = f"http://127.0.0.1:{self.port}"
         headers = {"Authorization": f"Bearer {self.token}"}
         self.http = httpx.Client(base_url=f"{self.url}/v1", headers=headers, timeout=60, trust_env=False)
 

@@ -3,6 +3,7 @@
 import ast
 import json
 import os
+import re
 import subprocess
 import sys
 import zipfile
@@ -38,10 +39,58 @@ def test_imports_point_downwards(folder, forbidden):
 
 @pytest.mark.parametrize(
     ("folder", "allowed"),
-    [("blender_addon", {".", "..", "numpy", "bpy", "mathutils"}), ("blender_addon/link", {".", "numpy"})],
+    [("blender_addon", {".", "..", "numpy", "dns", "bpy", "mathutils"}), ("blender_addon/link", {".", "numpy", "dns"})],
 )
 def test_the_add_on_needs_only_what_blender_has(folder, allowed):
     assert set(imports(folder)) - sys.stdlib_module_names <= allowed
+
+
+# Each part of a package may import only from the rows above its own. docs/development.md draws the same.
+LAYERS = {
+    "panfusion": [
+        "errors",
+        "runtime imaging prompts quality",
+        "formats hdr network",
+        "finish explore loaders sampling model",
+        "speedups",
+        "pipeline",
+        "models",
+        "painting training",
+        "evaluation",
+    ],
+    "backend": ["startup terminal storage", "tasks", "batch service", "commands", "cli", "__main__"],
+    "blender_addon": [
+        "link",
+        "activity room",
+        "light",
+        "scene",
+        "settings",
+        "jobs",
+        "operators ui",
+        "preferences command",
+    ],
+}
+
+
+@pytest.mark.parametrize("folder", LAYERS)
+def test_each_part_imports_only_from_the_layers_below_it(folder):
+    level = {part: index for index, row in enumerate(LAYERS[folder]) for part in row.split()}
+    upwards = set()
+    for path in (ROOT / folder).rglob("*.py"):
+        parts = path.relative_to(ROOT / folder).with_suffix("").parts
+        if parts == ("__init__",):
+            continue
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.ImportFrom) and node.level == len(parts):
+                used = {node.module.split(".")[0]} if node.module else {alias.name for alias in node.names}
+                upwards |= {(parts[0], one) for one in used & level.keys() if level[one] >= level[parts[0]]}
+    assert not upwards
+
+
+def test_the_backend_reaches_a_model_only_through_the_painter():
+    assert not {"diffusers", "transformers", "peft", "accelerate"} & set(imports("backend"))
+    sources = {path.name: path.read_text("utf-8") for path in (ROOT / "backend").rglob("*.py")}
+    assert [name for name, text in sources.items() if re.search(r"\b(pipe|unet|PanFusionPipeline)\b", text)] == []
 
 
 @pytest.fixture(scope="module")

@@ -31,7 +31,8 @@ figure {{ margin: 0; overflow-wrap: anywhere; }} img {{ width: 100%; }} small {{
 """
 
 
-_SHEET, _MANIFEST = "index.html", "manifest.json"
+_SHEET = "index.html"
+_MANIFEST = "manifest.json"
 _LEDGER = "thumbnails/written.jsonl"
 
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from panfusion.errors import PanFusionError
 from panfusion.models.store import ModelSpec
 
-from ..commands.terminal import Terminal
 from ..tasks.requests import GenerateRequest
+from ..terminal import Terminal
 from .rows import Row
 
 THUMBNAIL = 512  # pixels wide

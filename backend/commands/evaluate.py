@@ -11,11 +11,13 @@ from panfusion.runtime.files import write
 
 from ..storage.owned_files import OwnedFiles, digest_of, encode_index, listed_in_index
 from ..tasks.requests import Request
+from ..terminal import Terminal
 from . import flags, options
-from .terminal import Terminal
 from .train import need_extra
 
-_INDEX, _TABLE, _SHEET = "report.json", "report.md", "sheet.jpg"
+_INDEX = "report.json"
+_TABLE = "report.md"
+_SHEET = "sheet.jpg"
 _SAMPLING = ("quality", "steps", "guidance", "views")  # the options that it shares with a request
 
 

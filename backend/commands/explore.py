@@ -8,9 +8,9 @@ from panfusion.runtime.files import write
 
 from ..storage.scene_folder import check_folder, move_in
 from ..tasks.requests import ExploreRequest
+from ..terminal import Terminal
 from . import flags, options
 from .task import read_task
-from .terminal import Terminal
 
 
 def run(args: argparse.Namespace) -> None:

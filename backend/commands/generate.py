@@ -7,9 +7,9 @@ from panfusion.runtime.files import write
 
 from ..storage.local_files import FORMATS, check_output
 from ..tasks.requests import EnhanceRequest, GenerateRequest
+from ..terminal import Terminal
 from . import flags, options
 from .task import read_task
-from .terminal import Terminal
 
 
 def _face_paths(output: Path) -> dict[str, Path]:

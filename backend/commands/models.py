@@ -6,8 +6,8 @@ import json
 from panfusion.errors import PanFusionError
 
 from ..tasks.validation import build
+from ..terminal import JsonProgress, Terminal
 from . import options
-from .terminal import JsonProgress, Terminal
 
 
 def show(args: argparse.Namespace) -> None:

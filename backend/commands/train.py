@@ -6,8 +6,8 @@ from pathlib import Path
 
 from panfusion.errors import PanFusionError
 
+from ..terminal import Terminal
 from . import flags, options
-from .terminal import Terminal
 
 _PAPER_OPTIONS = ("epochs", "steps", "batch", "rate", "rank", "width")
 

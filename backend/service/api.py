@@ -25,7 +25,8 @@ from .dispatcher import Dispatcher
 from .jobs import Job, QueueFullError, StorageError
 from .owners import Owners
 
-API, OLDEST_API = 4, 1  # the first rises when /v1 gains something, and the second when it loses something
+API = 4  # it rises when /v1 gains something
+OLDEST_API = 1  # it rises when /v1 loses something
 _CODES = {QueueFullError: 429, StorageError: 507}
 _MEDIA = {
     "exr": "image/x-exr",
@@ -73,7 +74,8 @@ def create_app(dispatcher: Dispatcher, default_model: Callable[[], str], owners:
 
     @app.get("/v1/status")
     async def status() -> Status:
-        machine, waiting = dispatcher.machine, len(jobs.waiting())
+        machine = dispatcher.machine
+        waiting = len(jobs.waiting())
         return Status(model=default_model(), device=machine.name, loaded=dispatcher.loaded, waiting=waiting)
 
     @app.get("/v1/models")
@@ -131,7 +133,8 @@ def create_app(dispatcher: Dispatcher, default_model: Callable[[], str], owners:
         if not data:
             raise HTTPException(409, "the job has no preview now")
         if format == "ppm":
-            Image.open(io.BytesIO(data)).save(stream := io.BytesIO(), "PPM")
+            stream = io.BytesIO()
+            Image.open(io.BytesIO(data)).save(stream, "PPM")
             return Response(stream.getvalue(), media_type="image/x-portable-pixmap")
         return Response(data, media_type="image/jpeg")
 

@@ -30,11 +30,16 @@ class Dispatcher:
     """All that touches the worker happens on one thread."""
 
     def __init__(self, jobs: Jobs, spec: ModelSpec, idle: float) -> None:
-        self.jobs, self._spec, self._idle = jobs, spec, idle
-        self.machine, self.loaded = Machine(), False
+        self.jobs = jobs
+        self._spec = spec
+        self._idle = idle
+        self.machine = Machine()
+        self.loaded = False
         self.running: Job | None = None
         self.preview = b""
-        self.wake, self._unload, self._closing = threading.Event(), threading.Event(), threading.Event()
+        self.wake = threading.Event()
+        self._unload = threading.Event()
+        self._closing = threading.Event()
         self.ready = threading.Event()
         self._unloaded = threading.Condition()
         self._process: BaseProcess | None = None
@@ -74,7 +79,8 @@ class Dispatcher:
             self._process.kill()
             self._process.join()
             self._connection.close()
-        self._process, self.loaded = None, False
+        self._process = None
+        self.loaded = False
 
     def _free(self) -> None:
         self._unload.clear()

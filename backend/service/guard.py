@@ -16,7 +16,10 @@ class Guard:
     """`hosts` are the names that the service goes by. With `any_address`, so is every IP address."""
 
     def __init__(self, app: ASGIApp, token: str, hosts: Collection[str], any_address: bool) -> None:
-        self._app, self._expected, self._hosts, self._any_address = app, f"Bearer {token}".encode(), hosts, any_address
+        self._app = app
+        self._expected = f"Bearer {token}".encode()
+        self._hosts = hosts
+        self._any_address = any_address
 
     def _knows(self, host: str) -> bool:
         """A web page can point a name of its own at this computer, but cannot pass for an address."""

@@ -80,7 +80,9 @@ class Jobs:
     """Answers from memory, and writes through to SQLite."""
 
     def __init__(self, folder: Path, quota: float) -> None:
-        self.folder, self._quota, self._lock = folder, quota, threading.RLock()
+        self.folder = folder
+        self._quota = quota
+        self._lock = threading.RLock()
         self._execute("create table if not exists jobs (id text primary key, entry text)")
         rows = self._execute("select entry from jobs order by rowid")
         self._entries = {entry.job.id: entry for (text,) in rows for entry in [Entry.model_validate_json(text)]}
@@ -163,7 +165,9 @@ class Jobs:
     def start_next(self) -> Job | None:
         with self._lock:
             for entry in self.waiting()[:1]:
-                entry.job.state, entry.job.stage, self._turn = "running", Stage.STARTING.value, entry.turn
+                entry.job.state = "running"
+                entry.job.stage = Stage.STARTING.value
+                self._turn = entry.turn
                 return entry.job
         return None
 
@@ -181,7 +185,9 @@ class Jobs:
                 entry.size = self.result(job).stat().st_size if state == "done" else 0
                 ended = job.model_copy(update={"state": state, "error": error, "stage": ""})
                 self._try_to_save(entry.model_copy(update={"job": ended}))  # before any client can learn of it
-                job.error, job.stage, job.state = error, "", state
+                job.error = error
+                job.stage = ""
+                job.state = state
                 self.request_file(job).unlink(missing_ok=True)
                 self._prune(entry)
             if job.state != "done":

@@ -53,7 +53,8 @@ class Identity:
 
 
 def _certify(certificate: Path, key_file: Path) -> None:
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
+    key = ec.generate_private_key(ec.SECP256R1())
+    now = datetime.datetime.now(datetime.UTC)
     subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "PanFusion backend")])
     hosts: list[x509.GeneralName] = [x509.DNSName(name) for name in names() if name.isascii()]
     hosts += [x509.IPAddress(ipaddress.ip_address(address)) for address in addresses()]
@@ -71,7 +72,9 @@ def identity(*, renew: bool = False) -> Identity:
     """This user's, made at the first need. `renew` changes the token."""
     folder = home() / "lan"
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    certificate, key, token = folder / "certificate.pem", folder / "key.pem", folder / "token"
+    certificate = folder / "certificate.pem"
+    key = folder / "key.pem"
+    token = folder / "token"
     with FileLock(folder / "lock"):
         if not (certificate.exists() and key.exists()):
             _certify(certificate, key)

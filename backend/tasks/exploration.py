@@ -47,7 +47,8 @@ class Exploration(Result):
             yield f"step_{index:02}.exr", encode_exr(radiance, header)
         if "mesh" in self.outputs:
             self.monitor.progress(Stage.SAVING, subject="the mesh")
-            yield "scene.glb", mesh.encode_glb(built := mesh.build_mesh(self.place), self.header)
+            built = mesh.build_mesh(self.place)
+            yield "scene.glb", mesh.encode_glb(built, self.header)
             yield "texture.exr", encode_exr(shorten(built.texture.copy()), self.header | {"light": "null"})
             yield "sky.exr", encode_exr(shorten(self.place.sky.copy()), self.header)
         if "gaussians" in self.outputs:
@@ -55,7 +56,8 @@ class Exploration(Result):
             yield "gaussians.ply", gaussians.encode_ply(self.place, self.header["licence"])
 
     def encode(self, kind: str) -> bytes:
-        with zipfile.ZipFile(stream := io.BytesIO(), "w", compresslevel=1) as archive:
+        stream = io.BytesIO()
+        with zipfile.ZipFile(stream, "w", compresslevel=1) as archive:
             for name, data in self.files():
                 archive.writestr(name, data, zipfile.ZIP_DEFLATED if name.endswith(".ply") else zipfile.ZIP_STORED)
         return stream.getvalue()

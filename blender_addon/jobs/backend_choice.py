@@ -18,10 +18,17 @@ def preferences() -> bpy.types.AddonPreferences | SimpleNamespace:
 def backend() -> Backend:
     """The environment comes before the preferences. A stored token goes to the stored address only."""
     stored = preferences()
-    address, token, pairing = stored.address, stored.token, stored.pairing
-    if (override := os.environ.get("PANFUSION_URL", "").strip()) and override != address.strip():
-        address, token, pairing = override, "" if address.strip() else token, ""
+    address = stored.address
+    token = stored.token
+    pairing = stored.pairing
+    override = os.environ.get("PANFUSION_URL", "").strip()
+    if override and override != address.strip():
+        if address.strip():
+            token = ""
+        address = override
+        pairing = ""
     if "panfusion://" in address:
-        address, pairing = "", address
+        pairing = address
+        address = ""
     program = os.path.expanduser(bpy.path.abspath(stored.program.strip().strip('"')))
     return Backend(address, os.environ.get("PANFUSION_TOKEN") or token, program, bpy.app.online_access, pairing)

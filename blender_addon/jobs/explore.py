@@ -56,13 +56,15 @@ def _room(wanted: _Order) -> Room | None:
 
 def _read(context: Context, options: Options) -> _Order:
     source = context.scene.world
-    sockets, metres = world.controls_of(source), metres_of(context.scene)
+    sockets = world.controls_of(source)
+    metres = metres_of(context.scene)
     if world.lights_room(source):
         raise Problem("Only a painted room can be made explorable. Set Use to Paint It, and generate again")
     if place.of(source) is not None:
         raise Problem("This world is explorable already. To do it again, apply the original from the history")
     place.check_importer()
-    settings, height = world.stored_settings(source), sockets["height"].default_value
+    settings = world.stored_settings(source)
+    height = sockets["height"].default_value
     request = Request(
         task="explore",
         image=world.file_of(world.texture(source).image),
@@ -97,7 +99,8 @@ def make_explorable(context: Context, options: Options, *, download: bool) -> St
     result = yield from send(client, wanted.request | layout, download=download, can_ask=False)
     files = yield from in_thread(_unpack, result.data)
 
-    scene, source = generate.find(bpy.data.scenes, wanted.scene), generate.find(bpy.data.worlds, wanted.source)
+    scene = generate.find(bpy.data.scenes, wanted.scene)
+    source = generate.find(bpy.data.worlds, wanted.source)
     meshes = place.read_meshes(files["scene.glb"].data)
     new = world.create(*files["sky.exr"], result.header, wanted.settings)
     new.name = f"Explorable {source.name}"

@@ -5,11 +5,13 @@ import json
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import bpy
 import numpy as np
 from bpy.types import ID, Scene, World, bpy_prop_collection
 
+from ..activity import Draft, activity
 from ..light import sun
 from ..link import Problem, generation
 from ..link.schema import MAX_PROMPT, Request
@@ -18,7 +20,6 @@ from ..room import EYE_HEIGHT
 from ..room.site import Choice, Use, choose
 from ..scene import controls, lighting, stand_in, walls, world
 from . import backend_choice, lit_room, painted_room
-from .activity import activity
 from .order import Order
 from .requests import layout_file, send
 
@@ -96,7 +97,9 @@ def _lit(
 
 
 def _painted(prepared: Prepared, header: dict[str, str]) -> Steps[Furnish]:
-    order, site, room = prepared.order, prepared.order.site, prepared.choice.room
+    order = prepared.order
+    site = prepared.order.site
+    room = prepared.choice.room
     if room is None or site.snapshot is None or not order.let_light_through:
         return lambda new: ""
     fittings = yield from in_thread(painted_room.fit, site.snapshot, room, header, order.start.rotation or 0)
@@ -110,8 +113,11 @@ def _painted(prepared: Prepared, header: dict[str, str]) -> Steps[Furnish]:
 
 
 def _apply(prepared: Prepared, result: generation.Result, digest: str, furnish: Furnish) -> str:
-    order, choice, site = prepared.order, prepared.choice, prepared.order.site
-    room, scene = choice.room, find(bpy.data.scenes, order.scene)
+    order = prepared.order
+    choice = prepared.choice
+    site = prepared.order.site
+    room = choice.room
+    scene = find(bpy.data.scenes, order.scene)
     new = world.create(result.data, digest, result.header, order.settings)
     world.set_picture(new.preview_ensure(), result.thumbnail)
     drop = float(np.median(room.distances[-1])) if room else math.inf
@@ -163,5 +169,5 @@ def generate(order: Order, count: int, *, download: bool, can_ask: bool) -> Step
         draft = replace(prepared, order=prepared.order.with_seed((order.seed + index) % 2**31))
         result = yield from send(client, draft.request() | THUMBNAIL, download=download, can_ask=can_ask)
         activity.pictures[f"draft {index}"] = result.thumbnail
-        activity.drafts.append(draft)
+        activity.drafts.append(Draft(draft.order.seed, partial(finish, draft)))
     return "Pick one to finish at full size"

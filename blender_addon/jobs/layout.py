@@ -6,12 +6,12 @@ from pathlib import Path
 import bpy
 import numpy as np
 
+from ..activity import activity
 from ..link import Problem
 from ..link.steps import Progress, Steps, in_thread
 from ..room import Outside
 from ..room.site import Site, locate
 from . import files
-from .activity import activity
 
 
 def show(site: Site) -> Steps[str]:
@@ -41,7 +41,8 @@ def _as_exr(distances: np.ndarray) -> bytes:
         image.file_format = "OPEN_EXR"
         image.use_half_precision = False
         with tempfile.TemporaryDirectory() as folder:
-            image.save(filepath=str(path := Path(folder, "layout.exr")))
+            path = Path(folder, "layout.exr")
+            image.save(filepath=str(path))
             return path.read_bytes()
     finally:
         bpy.data.images.remove(image)

@@ -64,7 +64,8 @@ def _look(stage: Stage, is_exterior: bool) -> tuple[Survey, list[Opening], list[
 
 def _surfaces(stage: Stage, survey: Survey) -> Steps[list[materials.Surface]]:
     """The snapshot's, with the true colours of the images that matter. One is read in each step."""
-    surfaces, ids = list(stage.snapshot.surfaces), stage.snapshot.material_ids
+    surfaces = list(stage.snapshot.surfaces)
+    ids = stage.snapshot.material_ids
     counts = np.bincount(survey.materials, minlength=len(ids))
     common = [index for index in np.argsort(-counts) if surfaces[index].is_textured]
     for index in common[:TEXTURED]:
@@ -107,7 +108,8 @@ def plan_indoors(site: Site, exterior: Plan) -> Steps[Plan]:
 
 def sky_of(header: dict[str, str], rotation: float) -> Sky:
     """In the scene's axes."""
-    outside, light = json.loads(header["outside"]), json.loads(header["light"])
+    outside = json.loads(header["outside"])
+    light = json.loads(header["light"])
     radiance = np.array(outside["sky"])
     sky = Sky(outside["time"], np.roll(radiance, -round(rotation / math.pi * len(radiance)), 1), None, np.zeros(3))
     if not (outside["sun"] and light):
@@ -118,7 +120,8 @@ def sky_of(header: dict[str, str], rotation: float) -> Sky:
 
 def inside_of(planned: Plan) -> Inside:
     """The eye may be the camera, in a corner. So this looks from the middle of what was surveyed, if that is free."""
-    room, points = planned.choice.room, planned.survey.points
+    room = planned.choice.room
+    points = planned.survey.points
     assert room is not None
     indoors = points[room.holds(0.97 * points)]
     origin = np.median(indoors, 0) * (1, 1, 0) if len(indoors) else np.zeros(3)
@@ -146,7 +149,9 @@ def expose(planned: Plan, indoors: Plan, sky: Sky, fittings: list[Lamp]) -> Expo
 
 
 def _counted(count: int, one: str, several: str) -> list[str]:
-    return [] if count == 0 else [one] if count == 1 else [f"{count} {several}"]
+    if count == 0:
+        return []
+    return [one if count == 1 else f"{count} {several}"]
 
 
 def furnish(new: World, planned: Plan, sky: Sky, exposure: Exposure) -> str:
@@ -167,7 +172,8 @@ def furnish(new: World, planned: Plan, sky: Sky, exposure: Exposure) -> str:
     }
     for edit in Edit:
         material_edits.record(new, edit, edited[edit])
-    panes, fittings = edited[Edit.GLASS], exposure.lamps
+    panes = edited[Edit.GLASS]
+    fittings = exposure.lamps
     if any(material.library for material in panes):
         # Linked glass cannot be changed, and the sky's light would come through it as noise. Lamps take its place.
         fittings = [replace(lamp, kind="AREA") if lamp.kind == "PORTAL" else lamp for lamp in fittings]

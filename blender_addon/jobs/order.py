@@ -147,7 +147,8 @@ def _start(context: Context, options: Options) -> Start:
 
 def read_meshes(context: Context, options: Options) -> Snapshot | None:
     stand_in.recall()
-    room, chosen = options.room, None
+    room = options.room
+    chosen = None
     if room == "SELECTED":
         chosen = list(context.view_layer.objects.selected)
     elif room == "COLLECTION":
@@ -156,7 +157,8 @@ def read_meshes(context: Context, options: Options) -> Snapshot | None:
 
 
 def read_site(context: Context, options: Options) -> Site:
-    viewpoint, depsgraph = options.viewpoint, context.evaluated_depsgraph_get()
+    viewpoint = options.viewpoint
+    depsgraph = context.evaluated_depsgraph_get()
     if viewpoint == "CURSOR" or options.room == "NONE":
         eye = context.scene.cursor.location
     elif viewpoint == "OBJECT":

@@ -32,7 +32,8 @@ def fit(snapshot: Snapshot, room: Room, header: dict[str, str], rotation: float)
     shell = room.shell
     faces = Faces(shell.vertices, shell.triangles, np.arange(len(shell.triangles))).simplified(20_000)
     coarse = replace(shell.only(faces.slots), vertices=faces.vertices, triangles=faces.triangles)
-    tracer, eye = Tracer(snapshot, coarse), looking_around(np.zeros(3))
+    tracer = Tracer(snapshot, coarse)
+    eye = looking_around(np.zeros(3))
     openings = find_openings(Survey(tracer, eye.origins, eye.directions), missing_walls=False)
     panes = [(one.corners(0.08) + INSET * one.normal)[[[0, 1, 2], [0, 2, 3]]] for one in openings]
     covers = room.eye + np.concatenate([np.empty((0, 3, 3)), *panes]) / snapshot.metres

@@ -6,11 +6,11 @@ import math
 import bpy
 import numpy as np
 
+from ..activity import activity
 from ..link import NeedsDownload, Problem, generation
 from ..link.client import Client
 from ..link.schema import Request
 from ..link.steps import Steps, in_thread
-from .activity import activity
 
 
 def layout_file(distances: np.ndarray, rotation: float | None = None) -> bytes:

@@ -7,9 +7,10 @@ import time
 
 import bpy
 
-from .activity import activity
+from ..activity import activity
 
-POLL, REDRAW = 0.03, 0.15  # seconds
+POLL = 0.03  # seconds
+REDRAW = 0.15  # seconds
 _GESTURES = ("TRANSFORM_OT_", "SCULPT_OT_", "PAINT_OT_")  # these hold on to the scene's data until they end
 
 

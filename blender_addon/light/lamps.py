@@ -16,7 +16,8 @@ MOST = 3  # of each kind, in a lit room
 OVERHEAD = 0.45  # the Z of a direction above which a source is on the ceiling
 CEILING = 1.4  # metres above the eye: where a lamp hangs in a room with an open top
 DOWN = np.array([0.0, 0.0, -1.0])
-DAYLIGHT, LAMPLIGHT = np.array([1.0, 0.97, 0.93]), np.array([1.0, 0.82, 0.62])
+DAYLIGHT = np.array([1.0, 0.97, 0.93])
+LAMPLIGHT = np.array([1.0, 0.82, 0.62])
 ACCENT = 0.45 * np.array([1.0, 0.68, 0.4])  # the power of the lamps along the walls, beside the ceiling's
 
 
@@ -121,7 +122,8 @@ def for_lit_room(
     The room's own surfaces now make the bounce, so what was painted on the floor, or as a glow, is left out. By day the
     painted windows are the key light, and by night the ceiling lamps, with the lamps along the walls as accents.
     """
-    scene, seen = survey.tracer, survey.points[: survey.seen]
+    scene = survey.tracer
+    seen = survey.points[: survey.seen]
     overhead: list[Lamp] = []
     beside: list[Lamp] = []
     sideways = [source for source in sources if -0.25 < source.direction[2] <= OVERHEAD]

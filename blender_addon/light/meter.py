@@ -18,12 +18,16 @@ LEAST_SHARE = 0.25  # of a well exposed picture's light, however bright the arti
 VIEW = 3.5  # the usual gain of the view through a window
 OUTDOORS = 1.3  # an exterior shot is exposed this much brighter
 MAX_OWN_LAMPS = 24
-AMBIENT, SLANT = 0.8, 0.8  # EEVEE's plain world casts no shadows, so it is kept a little dim, and one-sided
+# EEVEE's plain world casts no shadows, so it is kept a little dim, and one-sided
+AMBIENT = 0.8
+SLANT = 0.8
 
 # The picture's median, and the colour of its light.
 KEYS = {"day": 0.25, "sunset": 0.2, "dusk": 0.16, "night": 0.14}
-SUNNY, GREY = np.array([1.0, 0.97, 0.92]), np.array([0.96, 0.99, 1.04])
-SUNSET, LAMPLIT = np.array([1.0, 0.82, 0.66]), np.array([1.0, 0.78, 0.57])
+SUNNY = np.array([1.0, 0.97, 0.92])
+GREY = np.array([0.96, 0.99, 1.04])
+SUNSET = np.array([1.0, 0.82, 0.66])
+LAMPLIT = np.array([1.0, 0.78, 0.57])
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,13 @@ class Sky:
     @property
     def is_dark(self) -> bool:
         return self.time in ("dusk", "night")
+
+    @property
+    def daylight_colour(self) -> np.ndarray:
+        """What a room's light should look like under this sky."""
+        if self.time == "sunset":
+            return SUNSET
+        return GREY if self.sun_direction is None else SUNNY
 
     @property
     def brightest_view(self) -> float:
@@ -80,7 +91,8 @@ class _Light:
 
 class Meter:
     def __init__(self, survey: Survey, surfaces: list[Surface], shot: Shot, eye: np.ndarray, metres: float) -> None:
-        self._survey, self._shot = survey, shot
+        self._survey = survey
+        self._shot = shot
         self._albedo = np.array([surface.albedo for surface in surfaces])[survey.materials]
         emission = np.array([surface.emission for surface in surfaces])
         self._glow = emission[survey.materials]
@@ -128,7 +140,12 @@ class Meter:
         there = self._picture(beside) + self._glow[: self._survey.seen] @ LUMA
         # The pixels that show the sky all lie on one side of the median. If it fills the picture, it is a backdrop.
         landed = self._survey.view.landed.mean()
-        rank = 0.5 if landed < 0.7 else 0.5 / landed if sky_is_dark else 1 - 0.5 / landed
+        if landed < 0.7:
+            rank = 0.5
+        elif sky_is_dark:
+            rank = 0.5 / landed
+        else:
+            rank = 1 - 0.5 / landed
         alone = np.quantile(key / added, rank)
         return float(max(np.quantile((key - there) / added, rank), LEAST_SHARE * alone))
 
@@ -169,26 +186,28 @@ class Meter:
 
     def _ambient(self, irradiance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The radiance and the slant of a world that would give about this, if nothing were in its way."""
-        irradiance, normals = irradiance[: self._survey.seen], self._survey.normals[: self._survey.seen]
+        irradiance = irradiance[: self._survey.seen]
+        normals = self._survey.normals[: self._survey.seen]
         luminance = irradiance @ LUMA
         slant = SLANT * unit((luminance - luminance.mean()) @ normals)
         return AMBIENT * np.median(irradiance / (1 + 2 / 3 * normals @ slant)[:, None], 0) / np.pi, slant
 
     def expose(self, sky: Sky, openings: list[Opening], lamps: list[Lamp], *, exterior: bool) -> Exposure:
-        survey, scale = self._survey, 1 / self._shot.exposure
+        survey = self._survey
+        scale = 1 / self._shot.exposure
         if not survey.seen:
             return Exposure(np.full(3, scale), scale, [], sky.radiance.mean((0, 1)) * scale, np.zeros(3))
         # A white room should look white, and a dark one dark.
         paleness = np.clip((np.median(self._albedo[: survey.seen] @ LUMA) / 0.55) ** 0.4, 0.75, 1.15)
-        key, daylight = KEYS[sky.time] * paleness * scale, self._daylight(sky)
+        key = KEYS[sky.time] * paleness * scale
+        daylight = self._daylight(sky)
         if sky.is_dark:  # the lamps are the key light, and the night stays night
             tint = np.ones(3)
             share = 0.3 if exterior or sky.sun_direction is not None else 0.1
             strength = self._gain(daylight.total, 0 * daylight.total, share * key, sky_is_dark=True)
             strength = min(strength, (3 if sky.sun_direction is None and not exterior else 25) * scale)
         else:
-            wanted = SUNSET if sky.time == "sunset" else GREY if sky.sun_direction is None else SUNNY
-            tint = self._balance(daylight.total, wanted)
+            tint = self._balance(daylight.total, sky.daylight_colour)
             strength = self._gain(
                 daylight.total * tint, self._own.total, key * (OUTDOORS if exterior else 1), sky_is_dark=False
             )

@@ -40,7 +40,8 @@ class Opening:
 def _around(points: np.ndarray, normal: np.ndarray, margin: float) -> Opening:
     axes = np.stack([*tangents(normal), normal])
     local = points @ axes.T
-    low, high = local.min(0), local.max(0)
+    low = local.min(0)
+    high = local.max(0)
     centre = np.array([*(low + high)[:2] / 2, np.median(local[:, 2])]) @ axes
     return Opening(centre, normal, float(high[0] - low[0] + 2 * margin), float(high[1] - low[1] + 2 * margin))
 
@@ -84,8 +85,11 @@ def _clusters(flat: np.ndarray) -> Iterator[np.ndarray]:
 
 def find_openings(survey: Survey, *, missing_walls: bool) -> list[Opening]:
     """Those that let most rays out first. A missing ceiling is none, and a missing wall is one only if asked for."""
-    escapes, hits, mesh = survey.escapes, survey.hits, survey.tracer.mesh
-    origins, directions = survey.points[escapes.samples], escapes.directions
+    escapes = survey.escapes
+    hits = survey.hits
+    mesh = survey.tracer.mesh
+    origins = survey.points[escapes.samples]
+    directions = escapes.directions
     # A wall that is all glass is known only from the rays that went through it.
     glazed = np.flatnonzero(escapes.layers[:, 0] >= 0)
     panes = escapes.layers[glazed, (escapes.layers[glazed] >= 0).sum(1) - 1]
@@ -112,8 +116,10 @@ def find_openings(survey: Survey, *, missing_walls: bool) -> list[Opening]:
     found = []
     for index, wall in enumerate(walls):
         rays = np.flatnonzero((inner == index) & crossed.any(1))
+        if not len(rays):
+            continue
         points = origins[rays] + directions[rays] * distances[rays, index, None]
-        for group in _clusters(points @ np.stack(tangents(wall.normal)).T) if len(rays) else ():
+        for group in _clusters(points @ np.stack(tangents(wall.normal)).T):
             if len(group) > max(3, len(origins) / 150):
                 found.append((rays[group], _around(points[group], wall.normal, MARGIN)))
 

@@ -6,10 +6,12 @@ import numpy as np
 
 from .survey import Survey
 
-LOW, HIGH = (6, 10, 14), (19, 25, 32, 40, 49, 59)  # degrees above the horizon: at sunset, and by day
+LOW = (6, 10, 14)  # degrees above the horizon, at sunset
+HIGH = (19, 25, 32, 40, 49, 59)  # by day
 STEP = 12  # degrees between azimuths
 GOOD = 0.75  # a place that scores this share of the best is as good a choice
-PATCH, FLOOD = 0.11, 0.65  # the share of the picture that is best in the sun: in a room, and out of doors
+PATCH = 0.11  # the share of the picture that is best in the sun, in a room
+FLOOD = 0.65  # out of doors
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,8 @@ class Place:
 
 
 def direction_of(yaw: np.ndarray, pitch: np.ndarray) -> np.ndarray:
-    azimuth, elevation = np.radians(-yaw), np.radians(pitch)
+    azimuth = np.radians(-yaw)
+    elevation = np.radians(pitch)
     return np.stack([np.cos(elevation) * np.cos(azimuth), np.cos(elevation) * np.sin(azimuth), np.sin(elevation)], -1)
 
 

@@ -91,7 +91,8 @@ class Survey:
 
     def _connect(self, hits: Hits) -> None:
         own = self._features(self.points, self.normals, self.is_ground)
-        points, normals = hits.points[hits.landed], hits.normals[hits.landed]
+        points = hits.points[hits.landed]
+        normals = hits.normals[hits.landed]
         ends = self._features(points, normals, self._under_sky(points, normals))
         nearest = np.concatenate([_squared_distances(some, own).argmin(1) for some in np.array_split(ends, 16)])
         np.add.at(self._gathering, (self.landed_from, nearest), hits.through[hits.landed] / RAYS)
@@ -107,7 +108,8 @@ class Survey:
 
     def from_direction(self, direction: np.ndarray, count: int | None = None) -> np.ndarray:
         """The irradiance from a sun of strength 1, at the first `count` samples."""
-        points, cosines = self.points[:count], (self.normals[:count] @ direction).clip(0)
+        points = self.points[:count]
+        cosines = (self.normals[:count] @ direction).clip(0)
         facing = cosines > 0
         cosines[facing] *= self.tracer.reaches(points[facing], direction, np.inf)
         return cosines

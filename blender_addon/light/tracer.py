@@ -9,7 +9,9 @@ from ..room.geometry import PROP_SIZE, Faces, Mesh, Shape, Snapshot, join
 from . import dot, unit
 
 BUDGET = 100_000  # triangles
-LARGE, SMALL = 60_000, 1_000  # the most that one thing keeps: a wall needs its windows, and a prop only its bulk
+# the most that one thing keeps: a wall needs its windows, and a prop only its bulk
+LARGE = 60_000
+SMALL = 1_000
 NUDGE = 5e-4  # metres: how far from a surface a ray starts
 MAX_LAYERS = 8  # of glass and curtains
 
@@ -40,9 +42,10 @@ def simplified(snapshot: Snapshot, eye: np.ndarray) -> Mesh:
     for index in np.argsort(-apparent, kind="stable"):
         if left <= 0 or apparent[index] < 0.02:
             break
-        most = (
-            min(LARGE, max(SMALL, left * 3 // 5)) if sizes[index] > PROP_SIZE else SMALL if left > BUDGET / 3 else 100
-        )
+        if sizes[index] > PROP_SIZE:
+            most = min(LARGE, max(SMALL, left * 3 // 5))
+        else:
+            most = SMALL if left > BUDGET / 3 else 100
         shape = snapshot.things[index].shape
         if (shape, most) not in made:
             made[shape, most] = shape.faces.simplified(most)
@@ -67,7 +70,8 @@ class Tracer:
 
     def _nearest(self, origins: np.ndarray, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         # Only numbers are kept, since thousands of live lists would set off the garbage collector and stall Blender.
-        faces, distances = [], []
+        faces = []
+        distances = []
         starts, ways = (zip(*vectors.T.tolist(), strict=True) for vectors in (origins, directions))
         for _, _, face, distance in map(self._tree.ray_cast, starts, ways):
             faces.append(-1 if face is None else face)
@@ -78,8 +82,10 @@ class Tracer:
         origins, directions = np.broadcast_arrays(origins, directions)
         passed = self._for_camera if from_camera else self._for_light
         count = len(origins)
-        faces, layers = np.full(count, -1), np.full((count, MAX_LAYERS), -1)
-        distances, through = np.zeros(count), np.ones(count)
+        faces = np.full(count, -1)
+        layers = np.full((count, MAX_LAYERS), -1)
+        distances = np.zeros(count)
+        through = np.ones(count)
         going = np.arange(count)
         for layer in range(MAX_LAYERS):
             starts = origins[going] + directions[going] * distances[going, None]

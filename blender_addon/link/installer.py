@@ -50,7 +50,8 @@ def _ready() -> list[Path]:
 
 
 def python() -> Path | None:
-    ready, wanted = _ready(), _wanted()
+    ready = _ready()
+    wanted = _wanted()
     return _python_in(wanted if wanted and wanted in ready else ready[0]) if ready else None
 
 

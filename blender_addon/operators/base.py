@@ -7,8 +7,8 @@ import bpy
 from bpy.props import BoolProperty, StringProperty
 from bpy.types import Context, Event
 
+from ..activity import activity
 from ..jobs import timer
-from ..jobs.activity import activity
 from ..link import Problem
 from ..link.steps import Steps
 
@@ -33,7 +33,8 @@ class Quick:
         try:
             self.run(context)
         except Problem as problem:
-            activity.note, activity.failed = str(problem), True
+            activity.note = str(problem)
+            activity.failed = True
             self.report({"ERROR"}, str(problem))
             return {"CANCELLED"}
         return {"FINISHED"}
@@ -53,7 +54,8 @@ class SavesExr(Quick):
 
     def check(self, context: Context) -> bool:
         """Adds the extension in the file browser, so that it warns of the file that would really be replaced."""
-        before, self.filepath = self.filepath, bpy.path.ensure_ext(self.filepath, ".exr")
+        before = self.filepath
+        self.filepath = bpy.path.ensure_ext(self.filepath, ".exr")
         return before != self.filepath
 
     def invoke(self, context: Context, event: Event) -> set[str]:

@@ -8,8 +8,8 @@ from bpy.props import BoolProperty, IntProperty, StringProperty
 from bpy.types import Context
 
 from .. import settings
+from ..activity import activity
 from ..jobs import explore, generate, layout, order
-from ..jobs.activity import activity
 from ..link import Problem
 from ..link.steps import Steps
 from ..scene import lighting, world
@@ -79,7 +79,7 @@ class Pick(Slow, bpy.types.Operator):
     def run(self, context: Context) -> Steps[str]:
         if self.index >= len(activity.drafts):
             raise Problem(f"There are {len(activity.drafts)} thumbnails to pick from. Generate with several seeds")
-        return generate.finish(activity.drafts[self.index], download=False, can_ask=self.attended)
+        return activity.drafts[self.index].finish(download=False, can_ask=self.attended)
 
 
 class Explore(Slow, bpy.types.Operator):
@@ -176,7 +176,8 @@ class NewMask(Quick, bpy.types.Operator):
                 bpy.ops.wm.window_new()
                 area = context.window_manager.windows[-1].screen.areas[0]
                 area.type = "IMAGE_EDITOR"
-            area.spaces.active.image, area.spaces.active.ui_mode = mask, "PAINT"
+            area.spaces.active.image = mask
+            area.spaces.active.ui_mode = "PAINT"
 
 
 class Cancel(bpy.types.Operator):
@@ -201,4 +202,15 @@ class Restore(Quick, bpy.types.Operator):
         activity.note = ""
 
 
-CLASSES: tuple[type, ...] = (Generate, Pick, Explore, ShowRoom, SaveLayout, SelectChanged, Hide, NewMask, Cancel, Restore)
+CLASSES: tuple[type, ...] = (
+    Generate,
+    Pick,
+    Explore,
+    ShowRoom,
+    SaveLayout,
+    SelectChanged,
+    Hide,
+    NewMask,
+    Cancel,
+    Restore,
+)

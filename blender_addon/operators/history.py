@@ -71,8 +71,10 @@ class MarkAsset(_OnWorld, bpy.types.Operator):
     def run(self, context: Context) -> None:
         chosen = self.chosen(context)
         chosen.asset_mark()
-        record, about = chosen[world.RECORD], chosen.asset_data
-        about.description, about.license = record["prompt"], record.get("licence", "")
+        record = chosen[world.RECORD]
+        about = chosen.asset_data
+        about.description = record["prompt"]
+        about.license = record.get("licence", "")
         about.tags.new("PanFusion", skip_if_exists=True)
 
 

@@ -4,8 +4,8 @@ import bpy
 from bpy.props import StringProperty
 from bpy.types import Context, Event
 
+from ..activity import activity
 from ..jobs import backend_choice
-from ..jobs.activity import activity
 from ..link import Problem, discovery, installer, local
 from ..link.schema import Status
 from ..link.steps import Steps, in_thread
@@ -67,7 +67,8 @@ class ListModels(_Setup, bpy.types.Operator):
 
 
 def _manage(doing: str, *arguments: str) -> Steps[None]:
-    if not (backend := backend_choice.backend()).is_local:
+    backend = backend_choice.backend()
+    if not backend.is_local:
         raise Problem("A backend on another computer has its own models. Run 'panfusion models' there")
     yield from backend.connect()  # which brings it up to date, or says that it is too old
     yield from local.manage_models(backend.program, doing, *arguments)
@@ -167,7 +168,9 @@ class UseBackend(Quick, bpy.types.Operator):
         stored = backend_choice.preferences()
         if self.given("pairing") or not self.address:
             stored.pairing = self.pairing
-        stored.address, stored.token, activity.models = self.address, "", []
+        stored.address = self.address
+        stored.token = ""
+        activity.models = []
         context.preferences.is_dirty = True
 
 

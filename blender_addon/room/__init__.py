@@ -59,8 +59,10 @@ def _standing_height(mesh: Mesh) -> float:
 def _middles(mesh: Mesh) -> Iterator[np.ndarray]:
     """Places at eye height among all that is as high as a wall, the very middle first."""
     low, high = bounds(mesh)
-    if (tall := high[:, 2] - low[:, 2] > PROP_SIZE).any():
-        low, high = low[tall].min(0), high[tall].max(0)
+    tall = high[:, 2] - low[:, 2] > PROP_SIZE
+    if tall.any():
+        low = low[tall].min(0)
+        high = high[tall].max(0)
         for x, y in ((0.5, 0.5), (0.3, 0.35), (0.7, 0.65)):
             yield low + (high - low) * (x, y, 0) + (0, 0, min(EYE_HEIGHT, (high[2] - low[2]) / 2))
 

@@ -12,7 +12,8 @@ import numpy as np
 from .geometry import PROP_SIZE, Mesh
 from .rays import directions, every_hit
 
-ROWS, COLUMNS = 64, 128  # of the probe
+ROWS = 64  # of the probe
+COLUMNS = 128  # of the probe
 STEEP = 24  # the rows at the top and at the bottom whose rays seldom leave through a window
 ENCLOSED = 0.35  # the share of the horizon that walls must fill; the two walls of a corner fill about half
 GAP = 0.8  # metres: with more than this behind it, a part does not stand against a wall
@@ -69,7 +70,8 @@ def bounds(mesh: Mesh) -> tuple[np.ndarray, np.ndarray]:
     parts = np.full(len(mesh.vertices), mesh.parts.max() + 1)  # a vertex of no face is a part of its own
     parts[mesh.triangles] = mesh.parts[:, None]
     order = np.argsort(parts, kind="stable")
-    starts, corners = np.flatnonzero(np.diff(parts[order], prepend=-1)), mesh.vertices[order]
+    starts = np.flatnonzero(np.diff(parts[order], prepend=-1))
+    corners = mesh.vertices[order]
     count = mesh.parts.max() + 1
     return np.minimum.reduceat(corners, starts)[:count], np.maximum.reduceat(corners, starts)[:count]
 
@@ -78,7 +80,8 @@ def _probe(mesh: Mesh, ignored: np.ndarray) -> _Hits:
     rays, distances, faces = every_hit(mesh.vertices, mesh.triangles, ROWS)
     entering = np.sort(np.unique(rays * len(ignored) + mesh.parts[faces], return_index=True)[1])
     entering = entering[~ignored[mesh.parts[faces[entering]]]]
-    rays, faces = rays[entering], faces[entering]
+    rays = rays[entering]
+    faces = faces[entering]
     a, b, c = mesh.vertices[mesh.triangles[faces]].swapaxes(0, 1)
     normals = np.cross(b - a, c - a)
     normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-30
@@ -111,7 +114,9 @@ def _planes(hits: _Hits) -> np.ndarray:
 
 def _wall_pieces(upright: _Hits, foot: np.ndarray, head: np.ndarray) -> np.ndarray:
     """The parts that mostly lie in a plane whose parts, together, reach from floor to top: sills, lintels, panels."""
-    planes, parts, levels = _planes(upright), upright.parts, np.linspace(0.04, 0.96, 16)
+    planes = _planes(upright)
+    parts = upright.parts
+    levels = np.linspace(0.04, 0.96, 16)
     covered = np.zeros((len(planes), len(levels)), bool)
     np.logical_or.at(covered, planes, (foot[parts, None] <= levels) & (levels <= head[parts, None]))
     is_wall = covered[:, 0] & covered[:, -1] & (covered.mean(1) > 0.4)
@@ -129,7 +134,8 @@ def _footprint(low: np.ndarray, high: np.ndarray, roof: np.ndarray, built: np.nd
     """The corners of the `roof` parts, together with the `built` parts that adjoin them, in plan."""
     joined = roof
     while True:
-        least, most = low[joined, :2].min(0) - TOUCH, high[joined, :2].max(0) + TOUCH
+        least = low[joined, :2].min(0) - TOUCH
+        most = high[joined, :2].max(0) + TOUCH
         grown = joined | (built & ((low[:, :2] < most) & (high[:, :2] > least)).all(1))
         if (grown == joined).all():
             return least, most
@@ -149,7 +155,8 @@ def _closing(solid: _Hits, is_room: np.ndarray, low: np.ndarray, high: np.ndarra
     def mostly(is_so: np.ndarray) -> np.ndarray:
         return np.bincount(others.parts, is_so, count) > np.bincount(others.parts, minlength=count) / 2
 
-    width, height = np.linalg.norm((high - low)[:, :2], axis=1), (high - low)[:, 2]
+    width = np.linalg.norm((high - low)[:, :2], axis=1)
+    height = (high - low)[:, 2]
     is_large = ((height > PROP_SIZE) & (width > 1)) | ((low[:, 2] > 0.3) & (width > PROP_SIZE))
     # A part that alone keeps rays in is a wall if the room goes on straight above it. A sofa at a French window is not.
     goes_on = np.isinf(gaps) & (np.abs(behind[others.rays] - distances) < 0.1 + 0.1 * distances)
@@ -161,23 +168,29 @@ def _closing(solid: _Hits, is_room: np.ndarray, low: np.ndarray, high: np.ndarra
 def find_room(mesh: Mesh, is_clear: np.ndarray) -> Shell | None:
     """None if no walls stand around the eye. Faces that are clear help to make a room, but close nothing off."""
     low, high = bounds(mesh)
-    footprint, surrounds = (high - low)[:, :2], (low < 0.01) & (high > -0.01)
+    footprint = (high - low)[:, :2]
+    surrounds = (low < 0.01) & (high > -0.01)
     hits = _probe(mesh, surrounds.all(1) & (footprint < PROP_SIZE).all(1))
-    if not (seen := hits.first()).upright():
+    seen = hits.first()
+    if not seen.upright():
         return None
-    above, below = hits[hits.rays < STEEP * COLUMNS], hits[hits.rays >= (ROWS - STEEP) * COLUMNS]
-    floor, top = _level(seen, below, -1, footprint.prod(1)), _level(seen, above, 1, footprint.prod(1))
+    above = hits[hits.rays < STEEP * COLUMNS]
+    below = hits[hits.rays >= (ROWS - STEEP) * COLUMNS]
+    floor = _level(seen, below, -1, footprint.prod(1))
+    top = _level(seen, above, 1, footprint.prod(1))
     if top <= 0 or top - floor < (0.1 if _covers(above) else 2):  # with no ceiling, low things are props
         return None
 
-    foot, head = (low[:, 2] - floor) / (top - floor), (high[:, 2] - floor) / (top - floor)  # in room heights
+    foot = (low[:, 2] - floor) / (top - floor)  # in room heights
+    head = (high[:, 2] - floor) / (top - floor)  # in room heights
     broad = np.linalg.norm(footprint, axis=1) > top - floor
     is_floor = (head < 0.01) | (broad & (head < 0.1))
     is_ceiling = (foot > 0.99) | (broad & (head > 0.9))
     is_wall = ((foot < 0.1) & (head > 0.92)) | _wall_pieces(hits.upright(), foot, head)
     is_room = (is_floor | is_ceiling | is_wall) & (np.bincount(hits.parts, minlength=len(foot)) > 0)
 
-    least, most = np.full(2, -np.inf), np.full(2, np.inf)
+    least = np.full(2, -np.inf)
+    most = np.full(2, np.inf)
     roof = np.bincount(above[is_room[above.parts]].first().parts, minlength=len(foot)) > 0
     if is_roofed := _covers(above) and roof.any():
         least, most = _footprint(low, high, roof, is_room & ~is_floor)

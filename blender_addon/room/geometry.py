@@ -43,9 +43,11 @@ class Faces:
 
     def simplified(self, most: int) -> "Faces":
         """With vertices merged on a grid, which is made coarser until no more than `most` triangles are left."""
-        faces, cells = self, 256
+        faces = self
+        cells = 256
         while len(faces.triangles) > most and cells > 1:
-            low, size = faces.vertices.min(0), np.ptp(faces.vertices, axis=0).max()
+            low = faces.vertices.min(0)
+            size = np.ptp(faces.vertices, axis=0).max()
             x, y, z = ((faces.vertices - low) * (cells / max(size, 1e-9))).astype(np.int64).T
             merged = np.unique(x << 20 | y << 10 | z, return_inverse=True)[1]
             vertices = np.stack([np.bincount(merged, axis) for axis in faces.vertices.T], 1)
@@ -91,13 +93,17 @@ class Shape:
         x, y, z = (self.vertices + np.float32(0)).view(np.uint32).astype(np.uint64).T  # adding zero turns -0 into 0
         places = (x << np.uint64(32) | y) ^ (z * np.uint64(0x9E3779B97F4A7C15))
         a, b, c = np.unique(places, return_inverse=True)[1][self.triangles.T]
-        roots, first, second = np.arange(len(places)), np.concatenate([a, a]), np.concatenate([b, c])
+        roots = np.arange(len(places))
+        first = np.concatenate([a, a])
+        second = np.concatenate([b, c])
         while (apart := first != second).any():
-            first, second = first[apart], second[apart]
+            first = first[apart]
+            second = second[apart]
             roots[np.maximum(first, second)] = np.minimum(first, second)
             while ((further := roots[roots]) != roots).any():
                 roots = further
-            first, second = roots[first], roots[second]
+            first = roots[first]
+            second = roots[second]
         return _numbered(roots[a])
 
 
@@ -147,7 +153,8 @@ class Snapshot:
 
     def sizes_and_gaps(self, viewpoint: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """How large each thing is, and how far from the viewpoint, in metres."""
-        low, high = self._boxes.min(1) - viewpoint, self._boxes.max(1) - viewpoint
+        low = self._boxes.min(1) - viewpoint
+        high = self._boxes.max(1) - viewpoint
         return (high - low).max(1) * self.metres, np.linalg.norm(np.clip(0, low, high), axis=1) * self.metres
 
 
@@ -162,7 +169,8 @@ def join(snapshot: Snapshot, viewpoint: np.ndarray, pieces: Iterable[tuple[int, 
     arrays = [(np.empty((0, 3)), np.empty((0, 3), int), none, none, none)]
     vertex_count = triangle_count = 0
     for index, faces, parts in pieces:
-        matrix, count = snapshot.matrices[index], len(faces.triangles)
+        matrix = snapshot.matrices[index]
+        count = len(faces.triangles)
         arrays.append(
             (
                 (faces.vertices @ matrix[:3, :3].T + (matrix[:3, 3] - viewpoint)) * snapshot.metres,

@@ -99,7 +99,8 @@ class _Reader:
     def _source(self, socket: NodeSocket, groups: tuple[Node, ...]) -> tuple[NodeSocket, tuple[Node, ...]]:
         """The output that feeds an input, past reroutes and groups. An input that nothing feeds is its own source."""
         while socket.is_linked and (link := socket.links[0]).is_valid and not link.is_muted:
-            node, output = link.from_node, link.from_socket
+            node = link.from_node
+            output = link.from_socket
             tree = node.node_tree if node.type == "GROUP" else None
             if node.type == "REROUTE" or (tree and EDIT in tree):
                 socket = node.inputs[0]

@@ -56,12 +56,14 @@ def _spans(low: np.ndarray, high: np.ndarray) -> Iterator[tuple[np.ndarray, np.n
 
 def _cut(corners: np.ndarray, azimuths: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Which of (n, 3, 3) triangles their planes cut, and the cuts' ends, as outwards + 1j * upwards."""
-    cos, sin = np.cos(azimuths)[:, None], np.sin(azimuths)[:, None]
+    cos = np.cos(azimuths)[:, None]
+    sin = np.sin(azimuths)[:, None]
     side = corners[..., 1] * cos - corners[..., 0] * sin
     points = corners[..., 0] * cos + corners[..., 1] * sin + 1j * corners[..., 2]
     crossed = (side > 0) != (np.roll(side, -1, 1) > 0)
     index, edge = np.nonzero(crossed)  # two edges of each
-    a, b = (index, edge), (index, (edge + 1) % 3)
+    a = (index, edge)
+    b = (index, (edge + 1) % 3)
     ends = (points[a] * side[b] - points[b] * side[a]) / (side[b] - side[a])
     return index[::2], ends[::2], ends[1::2]
 
@@ -74,20 +76,25 @@ def cast(vertices: np.ndarray, triangles: np.ndarray, height: int) -> Iterator[H
         chunk = triangles[start : start + CHUNK]
         first = columns[chunk[:, 0]]
         b, c = ((columns[chunk[:, corner]] - first + height) % (2 * height) - height for corner in (1, 2))
-        low, high = first + np.minimum(np.minimum(b, c), 0), first + np.maximum(np.maximum(b, c), 0)
+        low = first + np.minimum(np.minimum(b, c), 0)
+        high = first + np.maximum(np.maximum(b, c), 0)
         around = high - low > height - 0.01  # it lies straight above or below
-        low[around], high[around] = 0, 2 * height - 1
+        low[around] = 0
+        high[around] = 2 * height - 1
         for owners, column in _spans(low, high):
             column %= 2 * height
             cut, p, q = _cut(vertices[chunk[owners]], np.pi - (column + 0.5) * pitch)
             ahead = np.flatnonzero((p.real > 0) | (q.real > 0))
-            cut, p, q = cut[ahead], p[ahead], q[ahead]
+            cut = cut[ahead]
+            p = p[ahead]
+            q = q[ahead]
             # An end that is behind is replaced by the pole at which the segment passes behind.
             twice_area = p.real * q.imag - p.imag * q.real
             pole = np.where((twice_area > 0) == (p.real > 0), 0, np.pi)
             rows = [np.where(end.real > 0, np.arctan2(end.real, end.imag), pole) / pitch - 0.5 for end in (p, q)]
             for segment, row in _spans(np.minimum(*rows), np.maximum(*rows)):
-                polar, along = (row + 0.5) * pitch, (q - p)[segment]
+                polar = (row + 0.5) * pitch
+                along = (q - p)[segment]
                 slant = np.sin(polar) * along.imag - np.cos(polar) * along.real
                 with np.errstate(divide="ignore", invalid="ignore"):
                     distances = np.abs(twice_area[segment] / slant)

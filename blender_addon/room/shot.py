@@ -50,7 +50,8 @@ def _camera(camera: Object, depsgraph: Depsgraph) -> Camera:
     if camera.type != "CAMERA" or camera.data.type not in ("PERSP", "ORTHO"):
         return looking_around(position)
     corners = np.array(camera.data.view_frame(scene=depsgraph.scene))
-    low, high = corners.min(0), corners.max(0)
+    low = corners.min(0)
+    high = corners.max(0)
     columns = max(1, round(math.sqrt(PIXELS * (high[0] - low[0]) / (high[1] - low[1]))))
     across, up = np.meshgrid(*((np.arange(count) + 0.5) / count for count in (columns, max(1, PIXELS // columns))))
     frame = low + np.stack([across.ravel(), up.ravel(), np.zeros(up.size)], 1) * (high - low)

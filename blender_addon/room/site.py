@@ -15,7 +15,10 @@ from .materials import Surface
 from .shot import Camera, Shot, looking_around
 
 LOOKING_IN = 0.06  # the share of the picture that the room's inside fills in a cutaway, and not in an exterior shot
-FURNISHED, COLOURED, LOOSE = 6, 3, 24  # so many plain objects, coloured ones or loose parts are a room's furniture
+# so many plain objects, coloured ones or loose parts are a room's furniture
+FURNISHED = 6
+COLOURED = 3
+LOOSE = 24
 
 
 class Use(Enum):
@@ -108,7 +111,8 @@ def why_a_set(snapshot: Snapshot, room: Room) -> str | None:
     if any(map(_is_finish, shell)) or len({round(float(surface.albedo.mean()), 2) for surface in shell}) > 1:
         return "it has its own materials"
     sizes, _ = snapshot.sizes_and_gaps(room.eye)
-    centres, corners = snapshot.centres(room.eye), room.shell.vertices
+    centres = snapshot.centres(room.eye)
+    corners = room.shell.vertices
     is_within = ((centres > corners.min(0)) & (centres < corners.max(0))).all(1)
     is_near = np.linalg.norm(centres, axis=1) < room.distances[np.isfinite(room.distances)].max()
     is_prop = (sizes > 0.25) & is_within & is_near
@@ -122,7 +126,8 @@ def why_a_set(snapshot: Snapshot, room: Room) -> str | None:
 
 def choose(site: Site, wanted: str) -> Choice:
     """`wanted` is AUTO, LIGHT or PAINT."""
-    snapshot, camera = site.snapshot, site.shot.camera
+    snapshot = site.snapshot
+    camera = site.shot.camera
     try:
         room = locate(site)
         viewpoint_is_inside = True

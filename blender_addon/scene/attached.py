@@ -8,7 +8,9 @@ from . import controls, world
 from .nodes import drive
 from .sharing import own_collections
 
-PLACE, LAMPS = "place", "lamps"  # keys of a world's record
+# keys of a world's record
+PLACE = "place"
+LAMPS = "lamps"
 
 
 def of(source: World | None, key: str) -> Collection | None:

@@ -82,7 +82,8 @@ def _grounded(g: Graph, ray: NodeSocket, given: dict[str, NodeSocket]) -> NodeSo
 
 
 def _aim(g: Graph, given: dict[str, NodeSocket]) -> dict[str, NodeSocket]:
-    seen, ray = g.is_camera_ray(), g.vector("NORMALIZE", given["vector"])
+    seen = g.is_camera_ray()
+    ray = g.vector("NORMALIZE", given["vector"])
     ray = g.vector("NORMALIZE", g.mix(g.math("MULTIPLY", seen, given["ground"]), ray, _grounded(g, ray, given)))
     # Each camera ray is turned aside at random, so the blur clears as the render's samples add up.
     first = g.node("TexWhiteNoise", ray).outputs[1]
@@ -119,7 +120,8 @@ def _with_disc(g: Graph, given: dict[str, NodeSocket], light: NodeSocket, in_sun
 
 
 def _grade(g: Graph, given: dict[str, NodeSocket]) -> dict[str, NodeSocket]:
-    seen, colour = _is_seen(g, given["indoors"]), given["colour"]
+    seen = _is_seen(g, given["indoors"])
+    colour = given["colour"]
     in_sun = g.math("GREATER_THAN", g.vector("DOT_PRODUCT", given["looking"], given["sun"]), given["sun_reach"])
     taken = g.math("MULTIPLY", g.math("MULTIPLY", in_sun, given["sun_out"]), g.math("SUBTRACT", 1, seen))
     colour = g.mix(taken, colour, g.vector("MINIMUM", colour, given["sun_floor"]))
@@ -139,7 +141,8 @@ def _grade(g: Graph, given: dict[str, NodeSocket]) -> dict[str, NodeSocket]:
     limited = g.vector(
         "SCALE", limited, g.math("ADD", 1, g.vector("DOT_PRODUCT", given["looking"], given["eevee_slant"]))
     )
-    view, grade = g.vector("SCALE", colour, given["view"]), g.vector("SCALE", tint, gain)
+    view = g.vector("SCALE", colour, given["view"])
+    grade = g.vector("SCALE", tint, gain)
     return {
         "Colour": g.vector("MULTIPLY", g.mix(seen, light, view), grade),
         "For EEVEE": g.vector("MULTIPLY", g.mix(g.is_camera_ray(), limited, view), grade),
@@ -170,7 +173,9 @@ def group(kind: str) -> NodeTree:
         shape = "NodeSocketVector" if isinstance(one.default, tuple) else "NodeSocketFloat"
         tree.interface.new_socket(one.label, socket_type=shape).subtype = one.subtype
         socket = tree.interface.items_tree[-1]  # a new subtype makes it a new class
-        socket.default_value, socket.min_value, socket.max_value = one.default, one.low, one.high
+        socket.default_value = one.default
+        socket.min_value = one.low
+        socket.max_value = one.high
         socket.hide_value = one.hidden
     g = Graph(tree)
     outputs = build(g, dict(zip(inputs, g.node("NodeGroupInput").outputs, strict=False)))
@@ -191,7 +196,9 @@ def sample(g: Graph, vector: NodeSocket, image: Image) -> tuple[Node, Node, Node
 def sockets(owner: World | Material | None) -> dict[str, NodeSocket]:
     """The controls of a world or a material, by name. Empty if it does not have both groups."""
     found: dict[str, NodeSocket] = {}
-    for node in owner.node_tree.nodes if owner and owner.node_tree else ():
+    if owner is None or owner.node_tree is None:
+        return found
+    for node in owner.node_tree.nodes:
         if node.type == "GROUP" and node.node_tree and (kind := node.node_tree.get(MARK)) in _GROUPS:
             found.update(zip(_GROUPS[kind][0], node.inputs, strict=False))
     return found if found.keys() >= (AIM | GRADE).keys() else {}

@@ -13,7 +13,8 @@ from .sharing import Switches
 def _unseen_in_eevee() -> Material:
     """Only Cycles has shadow catchers."""
     if (material := bpy.data.materials.get("PanFusion Ground")) is None:
-        g = Graph(empty_tree(material := bpy.data.materials.new("PanFusion Ground")))
+        material = bpy.data.materials.new("PanFusion Ground")
+        g = Graph(empty_tree(material))
         g.node("OutputMaterial", g("BsdfDiffuse", (0.25, 0.25, 0.25, 1)), target="CYCLES")
         g.node("OutputMaterial", g("BsdfTransparent"), target="EEVEE")
     return material

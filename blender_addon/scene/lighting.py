@@ -38,8 +38,11 @@ def _show_belongings(scene: Scene) -> None:
 
 def carry_over(old: World | None, new: World, *more: str) -> None:
     """A new world starts with the look that the last was given."""
-    before, after = controls.sockets(old), controls.sockets(new)
-    for name in (*CARRIED, *more) if before else ():
+    before = controls.sockets(old)
+    after = controls.sockets(new)
+    if not before:
+        return
+    for name in (*CARRIED, *more):
         # A view through the windows that was turned down must not darken painted walls, nor the other way round.
         if name != "background" or world.lights_room(old) == world.lights_room(new):
             after[name].default_value = before[name].default_value
@@ -47,7 +50,8 @@ def carry_over(old: World | None, new: World, *more: str) -> None:
 
 def switch(scene: Scene, new: World, stand_ins: frozenset[int] | None) -> None:
     """Light the scene with a generated world. With None, the stand-ins stay as they are."""
-    had, record = _clear(scene), new[world.RECORD]
+    had = _clear(scene)
+    record = new[world.RECORD]
     world.show(scene, new)
     _show_belongings(scene)
     if stand_ins is None:

@@ -94,8 +94,9 @@ def _insert(material: Material, edit: Edit) -> None:
 
 def _remove(material: Material, node: Node) -> None:
     tree = material.node_tree
-    for link in list(node.outputs[0].links) if node.inputs[0].is_linked else ():
-        tree.links.new(node.inputs[0].links[0].from_socket, link.to_socket)
+    if node.inputs[0].is_linked:
+        for link in list(node.outputs[0].links):
+            tree.links.new(node.inputs[0].links[0].from_socket, link.to_socket)
     material.use_transparent_shadow = bool(node.get(_HAD_SHADOWS, True))
     for added in [node, *(one for one in tree.nodes if materials.EDIT in one)]:
         tree.nodes.remove(added)

@@ -31,7 +31,8 @@ class Graph:
         self.tree = tree
 
     def node(self, kind: str, *inputs: Source, **settings: object) -> Node:
-        count, node = len(self.tree.nodes), self.tree.nodes.new(kind if "Node" in kind else f"ShaderNode{kind}")
+        count = len(self.tree.nodes)
+        node = self.tree.nodes.new(kind if "Node" in kind else f"ShaderNode{kind}")
         node.location = (count % 8 * 220, count // 8 * -320)
         for name, value in settings.items():
             setattr(node, name, value)

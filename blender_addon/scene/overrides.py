@@ -1,7 +1,7 @@
 """Puts library overrides in the place of linked objects, since Blender saves no change to those."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 
 import bpy
 from bpy.types import ID, Collection, LayerCollection, Object, Scene
@@ -56,11 +56,13 @@ def _keeping_view_layers() -> Iterator[None]:
 def make_editable(scene: Scene, things: list[Object]) -> list[Object]:
     """The same objects, with an override for each linked one, and for the linked collections that lead to it."""
     needed: dict[ID, None] = dict.fromkeys(thing for thing in things if thing.library)
-    for block in contents(scene) if needed else ():
+    if not needed:
+        return list(things)
+    for block in contents(scene):
         if block.library and not needed.keys().isdisjoint(parts_of(block)):
             needed[block] = None
     made = {}
-    with _keeping_view_layers() if needed else nullcontext():
+    with _keeping_view_layers():
         for block in reversed(needed):  # a holder first, so that its use of the rest is local and can be changed
             made[block] = block.override_create(remap_local_usages=True)
             scene.panfusion.overrides.add().block = made[block]

@@ -29,7 +29,8 @@ def read_meshes(glb: bytes) -> list[Mesh]:
     layer = scratch.view_layers[0]
     try:
         with tempfile.TemporaryDirectory() as folder, bpy.context.temp_override(scene=scratch, view_layer=layer):
-            (path := Path(folder, "scene.glb")).write_bytes(glb)
+            path = Path(folder, "scene.glb")
+            path.write_bytes(glb)
             bpy.ops.import_scene.gltf(filepath=str(path), import_pack_images=False)
         return [thing.data for thing in bpy.data.objects if thing not in before and thing.type == "MESH"]
     finally:
@@ -52,7 +53,8 @@ def attach(source: World, meshes: list[Mesh], image: Image, metres: float) -> No
     """Give a world its meshes. They stand around the point that its panorama was taken from."""
     for mesh in meshes:
         mesh.materials.clear()
-        mesh.materials.append(material := _material(source, image, is_light=mesh.name.startswith("lights")))
+        material = _material(source, image, is_light=mesh.name.startswith("lights"))
+        mesh.materials.append(material)
         thing = attached.add(source, attached.PLACE, material.name, mesh)
         thing.scale = (1 / metres,) * 3
         thing.hide_select = True  # or it would take every click that misses another object

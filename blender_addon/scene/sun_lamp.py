@@ -84,7 +84,8 @@ def _watch(source: World, lamps: list[Object]) -> None:
     taken = controls.sockets(source).get("sun_out")
     if taken is None:
         return
-    variables, terms = {}, []
+    variables = {}
+    terms = []
     for number, name in enumerate(sorted(lamp.name for lamp in lamps)[:_MAX_LAMPS]):
         path = f'objects["{bpy.utils.escape_identifier(name)}"]'
         variables[f"p{number}"] = Lookup("ACTIVE_VIEW_LAYER", f'{path}["{PAIR}"]')

@@ -14,7 +14,9 @@ from . import attached, controls, world
 from .nodes import Graph, drive, driver_of, empty_tree
 from .sharing import Switches, value_in
 
-WANTED, FLOOR = "projected", "floor"  # in a world's record. The floor is the radiance above which its lamps take over
+# Keys of a world's record.
+WANTED = "projected"
+FLOOR = "floor"  # the radiance above which its lamps take over
 CONTACT = 0.8  # times the viewpoint's height: how far an object darkens the surfaces near it
 
 
@@ -60,7 +62,8 @@ def _material(source: World) -> Material:
     g.node("OutputMaterial", g("Emission", grade.outputs[0], shade))
     for name in ("rotation", "exposure", "temperature", "background"):
         drive(controls.sockets(material)[name], "default_value", -1, "x", x=controls.source(source, name))
-    (_, foot), height = controls.source(source, "foot"), controls.source(source, "height")
+    (_, foot) = controls.source(source, "foot")
+    height = controls.source(source, "height")
     for axis, expression in enumerate(("x", "x", "x+h")):
         drive(eye.inputs[axis], "default_value", -1, expression, x=(source, f"{foot}[{axis}]"), h=height)
     aim.label = "Follows the world"
@@ -101,7 +104,9 @@ def _take_off(scene: Scene, switches: Switches) -> None:
     """A modifier that another scene uses stays, for that scene alone."""
     groups = set()
     for thing in {*_walls(scene), *scene.objects}:  # a wall that was duplicated since has the modifier too
-        for modifier in () if thing.library else _modifiers(thing):
+        if thing.library:
+            continue
+        for modifier in _modifiers(thing):
             if value_in(scene, modifier, "show_render"):
                 for ray in ("visible_diffuse", "visible_glossy", "visible_transmission"):
                     switches.set(thing, ray, False)

@@ -4,8 +4,8 @@ from contextlib import suppress
 
 from bpy.types import AddonPreferences, Context, UILayout
 
+from ..activity import activity
 from ..jobs import backend_choice
-from ..jobs.activity import activity
 from ..link import Problem, installer, local
 from ..link.client import Pairing
 from . import widgets
@@ -48,7 +48,8 @@ def _models(layout: UILayout, is_local: bool, in_use: str) -> None:
         line = line.row(align=True)
         if model.installed and model.kind == "panorama":
             choose = line.operator("wm.context_set_string", text="Use", depress=model.name == in_use)
-            choose.data_path, choose.value = "scene.panfusion.model", model.name
+            choose.data_path = "scene.panfusion.model"
+            choose.value = model.name
         if is_local and model.installed and model.name != "starter":
             line.operator("panfusion.remove_model").name = model.name
         elif is_local and model.downloadable:
@@ -56,7 +57,8 @@ def _models(layout: UILayout, is_local: bool, in_use: str) -> None:
 
 
 def _network(layout: UILayout, preferences: AddonPreferences) -> None:
-    column, paired = widgets.split_column(layout), ""
+    column = widgets.split_column(layout)
+    paired = ""
     for name in ("pairing", "address"):
         column.prop(preferences, name)
     with suppress(Problem):

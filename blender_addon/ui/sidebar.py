@@ -5,7 +5,7 @@ from operator import itemgetter
 import bpy
 from bpy.types import BlendData, Context, UILayout, World
 
-from ..jobs.activity import activity
+from ..activity import activity
 from ..scene import attached, controls, helpers, place, walls, world
 from . import widgets
 from .setup import is_missing
@@ -28,7 +28,7 @@ def _pictures(layout: UILayout, context: Context) -> None:
         for index, draft in enumerate(activity.drafts):
             cell = grid.column(align=True)
             cell.template_icon(widgets.picture(f"draft {index}"), scale=width / 2 - 0.3)
-            cell.operator("panfusion.pick", text=f"Pick {draft.order.seed % 1000}").index = index
+            cell.operator("panfusion.pick", text=f"Pick {draft.seed % 1000}").index = index
     if activity.pictures and activity.steps is None:
         layout.operator("panfusion.hide", icon="X", emboss=False)
 
@@ -56,7 +56,8 @@ class GeneratePanel(_Sidebar, bpy.types.Panel):
     bl_label = "Generate Environment"
 
     def draw(self, context: Context) -> None:
-        layout, options = self.layout, context.scene.panfusion
+        layout = self.layout
+        options = context.scene.panfusion
         layout.prop(options, "prompt", text="", placeholder="A sunlit loft with white walls")
         column = widgets.split_column(layout)
         row = column.row(align=True)
@@ -100,7 +101,8 @@ class OptionsPanel(_Subpanel, bpy.types.Panel):
     bl_label = "Options"
 
     def draw(self, context: Context) -> None:
-        column, options = widgets.split_column(self.layout), context.scene.panfusion
+        column = widgets.split_column(self.layout)
+        options = context.scene.panfusion
         for name in ("style", "negative_prompt", "count", "new_seed"):
             column.prop(options, name)
         row = column.row()
@@ -118,7 +120,8 @@ class RoomPanel(_Subpanel, bpy.types.Panel):
     bl_label = "Room"
 
     def draw(self, context: Context) -> None:
-        column, options = widgets.split_column(self.layout), context.scene.panfusion
+        column = widgets.split_column(self.layout)
+        options = context.scene.panfusion
         column.active = options.room != "NONE"
         column.prop(options, "viewpoint")
         if options.viewpoint == "OBJECT":
@@ -135,7 +138,8 @@ class EditPanel(_Subpanel, bpy.types.Panel):
     bl_label = "Vary, Repaint, From a Photo"
 
     def draw(self, context: Context) -> None:
-        column, options = widgets.split_column(self.layout), context.scene.panfusion
+        column = widgets.split_column(self.layout)
+        options = context.scene.panfusion
         column.prop(options, "mode")
         if options.mode == "VARY":
             column.prop(options, "strength")
@@ -168,7 +172,8 @@ class AdjustPanel(_Sidebar, bpy.types.Panel):
         return world.is_generated(context.scene.world)
 
     def draw(self, context: Context) -> None:
-        layout, scene = self.layout, context.scene
+        layout = self.layout
+        scene = context.scene
         if not (sockets := controls.sockets(scene.world)):
             widgets.paragraph(layout, context, world.NO_CONTROLS, "INFO")
             return
@@ -242,7 +247,9 @@ class HistoryPanel(_Sidebar, bpy.types.Panel):
         return any(map(world.is_generated, bpy.data.worlds))
 
     def draw(self, context: Context) -> None:
-        layout, options, worlds = self.layout, context.scene.panfusion, bpy.data.worlds
+        layout = self.layout
+        options = context.scene.panfusion
+        worlds = bpy.data.worlds
         layout.template_list(HistoryList.bl_idname, "", bpy.data, "worlds", options, "history_index", rows=3)
         chosen = worlds[options.history_index] if 0 <= options.history_index < len(worlds) else None
         if chosen is None or not world.is_generated(chosen):
@@ -263,4 +270,13 @@ class HistoryPanel(_Sidebar, bpy.types.Panel):
         widgets.paragraph(layout, context, ", ".join(filter(None, facts)), margin=7)
 
 
-CLASSES: tuple[type, ...] = (GeneratePanel, OptionsPanel, RoomPanel, EditPanel, AdjustPanel, ExplorePanel, HistoryList, HistoryPanel)
+CLASSES: tuple[type, ...] = (
+    GeneratePanel,
+    OptionsPanel,
+    RoomPanel,
+    EditPanel,
+    AdjustPanel,
+    ExplorePanel,
+    HistoryList,
+    HistoryPanel,
+)

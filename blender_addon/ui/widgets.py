@@ -6,7 +6,7 @@ import bpy.utils.previews
 import numpy as np
 from bpy.types import Context, UILayout
 
-from ..jobs.activity import activity
+from ..activity import activity
 from ..scene.world import set_picture
 
 _previews: list[bpy.utils.previews.ImagePreviewCollection] = []
@@ -15,7 +15,8 @@ _shown: dict[str, np.ndarray] = {}  # by their place
 
 def split_column(layout: UILayout, *, animated: bool = False) -> UILayout:
     column = layout.column()
-    column.use_property_split, column.use_property_decorate = True, animated
+    column.use_property_split = True
+    column.use_property_decorate = animated
     return column
 
 

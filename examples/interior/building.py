@@ -45,7 +45,8 @@ class Builder:
     def wall(self, start: Point, end: Point, height: float, windows: Sequence[Window] = ()) -> Frame:
         """The room lies to its left. In the frame that it returns, X runs along it, and Y into the room."""
         frame = Frame("Wall", start[0], start[1], math.degrees(math.atan2(end[1] - start[1], end[0] - start[0])))
-        length, edge = math.dist(start, end), 0.0
+        length = math.dist(start, end)
+        edge = 0.0
         for window in windows:
             frame.box((edge, -THICKNESS, 0), (window.left, 0, height), self.plaster)
             frame.box((window.left, -THICKNESS, 0), (window.right, 0, window.sill), self.plaster)
@@ -57,7 +58,8 @@ class Builder:
         return frame
 
     def slab(self, outline: Sequence[Point], low: float, high: float, material: Material) -> Object:
-        least, most = np.min(outline, 0) - THICKNESS, np.max(outline, 0) + THICKNESS
+        least = np.min(outline, 0) - THICKNESS
+        most = np.max(outline, 0) + THICKNESS
         return Frame("Slab").box((*least, low), (*most, high), material)
 
     def room(

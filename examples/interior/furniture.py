@@ -26,7 +26,8 @@ class Furniture:
         self._rng = np.random.default_rng(3)
 
     def sofa(self, frame: Frame, seats: int = 3) -> None:
-        half, cloth = 0.39 * seats, self.blue if seats > 1 else self.linen
+        half = 0.39 * seats
+        cloth = self.blue if seats > 1 else self.linen
         for x, y in product((-half - 0.05, half + 0.05), (0.1, 0.82)):
             frame.rod((x, y, 0), (x, y, 0.17), 0.02, self.walnut)
         frame.box((-half, 0.04, 0.16), (half, 0.9, 0.29), cloth, 0.02)
@@ -58,7 +59,8 @@ class Furniture:
     def coffee_table(self, frame: Frame) -> None:
         frame.lathe((0, 0, 0.35), [(0, 0), (0.48, 0), (0.52, 0.03), (0.52, 0.04), (0, 0.04)], self.oak)
         for turn in (0.5, 2.6, 4.7):
-            x, y = np.cos(turn), np.sin(turn)
+            x = np.cos(turn)
+            y = np.sin(turn)
             frame.rod((0.42 * x, 0.42 * y, 0), (0.32 * x, 0.32 * y, 0.36), 0.02, self.oak)
         frame.box((-0.3, -0.1, 0.39), (0, 0.12, 0.42), self.china, 0.003)
         frame.box((-0.27, -0.08, 0.42), (-0.02, 0.1, 0.44), self.rust, 0.003)
@@ -84,7 +86,8 @@ class Furniture:
             frame.rod((x, y, 0), (x, y, 1.9), 0.01, self.black)
         for level, z in enumerate(np.linspace(0.15, 1.75, 5)):
             frame.box((-0.53, 0.02, z - 0.025), (0.53, 0.34, z), self.oak, 0.003)
-            side, x = (-1) ** level, 0.46
+            side = (-1) ** level
+            x = 0.46
             for _ in range(self._rng.integers(7, 14)):
                 thick, tall = self._rng.uniform((0.02, 0.19), (0.045, 0.28))
                 cover = covers[self._rng.integers(len(covers))]
@@ -97,7 +100,7 @@ class Furniture:
             frame.box((x - 0.4, 0, 1.2), (x + 0.4, 0.03, 2.25), self.oak)
             frame.box((x - 0.38, 0, 1.22), (x + 0.38, 0.032, 2.23), self.wool)
             frame.rod((x * 0.88, 0, 1.85), (x * 0.88, 0.035, 1.85), 0.2, first)
-            frame.box((x * 1.1 - 0.17, 0, 1.42), (x * 1.1 + 0.17, 0.034, 1.5 + 0.25 * (x < 0)), second)
+            frame.box((x * 1.1 - 0.17, 0, 1.42), (x * 1.1 + 0.17, 0.034, 1.75 if x < 0 else 1.5), second)
 
     def floor_lamp(self, frame: Frame) -> None:
         frame.lathe((0, 0, 0), [(0.15, 0), (0.15, 0.02), (0.011, 0.025), (0.011, 1.4)], self.brass)

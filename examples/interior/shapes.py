@@ -35,7 +35,9 @@ class Frame:
         thing = self.mesh(list(product(*map(sorted, zip(low, high, strict=True)))), _BOX, material)
         if bevel:
             modifier = thing.modifiers.new("Bevel", "BEVEL")
-            modifier.width, modifier.segments, modifier.harden_normals = bevel, 3, True
+            modifier.width = bevel
+            modifier.segments = 3
+            modifier.harden_normals = True
             thing.data.shade_smooth()
         return thing
 

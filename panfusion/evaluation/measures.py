@@ -67,14 +67,17 @@ class Judge:
     """Looks at the real panoramas once, and then scores any number of sets that were made from their captions."""
 
     def __init__(self, data: Panoramas, networks: Networks) -> None:
-        self._data, self._networks = data, networks
+        self._data = data
+        self._networks = networks
         self._real = self._look(data.pixels, "real")
 
     @torch.no_grad()
     def _look(self, pictures: np.ndarray, label: str) -> dict[str, Tensor]:
-        networks, seen = self._networks, defaultdict(list)
+        networks = self._networks
+        seen = defaultdict(list)
         for index, picture in enumerate(tqdm(pictures, f"looking at the {label} ones", mininterval=2)):
-            panorama, linear = torch.tensor(picture).permute(2, 0, 1)[None] / 255, from_srgb8(picture)
+            panorama = torch.tensor(picture).permute(2, 0, 1)[None] / 255
+            linear = from_srgb8(picture)
             cameras = np.concatenate([sphere.random_cameras(np.random.default_rng(index), RANDOM_VIEWS), HORIZON])
             views = view_images(panorama, cameras[None], len(picture) // 2)
             features = networks.features(views)
@@ -97,7 +100,8 @@ class Judge:
         return {name: torch.stack(values) for name, values in seen.items()}
 
     def _layout_fit(self, pictures: np.ndarray) -> float | None:
-        if len(guided := list(self._data.layouts)[:MAX_RIVALS]) < 2:
+        guided = list(self._data.layouts)[:MAX_RIVALS]
+        if len(guided) < 2:
             return None
         outlines = np.stack([np.diff(wall_mask(self._data.layouts[index]), axis=0).ravel() for index in guided])
         steps = np.stack([row_steps(pictures[index]).ravel() for index in guided])
@@ -109,7 +113,9 @@ class Judge:
 
     def score(self, pictures: np.ndarray, reseeded: np.ndarray) -> list[Figure]:
         """`reseeded` holds the first few again, from other seeds."""
-        seen, real, choice = self._look(pictures, "generated"), self._real, self._networks.choice
+        seen = self._look(pictures, "generated")
+        real = self._real
+        choice = self._networks.choice
 
         def unlike(*reasons: str | bool) -> str:
             return "; ".join(f"not the paper's {reason}" for reason in reasons if reason)

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -34,18 +33,20 @@ class Choice:
 
 class Networks:
     def __init__(self, choice: Choice, device: torch.device) -> None:
-        self.choice, self.device, self._dtype = choice, device, choose_dtype(device)
+        self.choice = choice
+        self.device = device
+        self._dtype = choose_dtype(device)
         self.features = self._network(choice.features, "AutoModel", "pooler_output", "2048")
         self.logits = self._network(choice.classifier, "AutoModelForImageClassification", "logits", "logits_unbiased")
         self._codec = Codec(AutoencoderTiny.from_pretrained(STARTER / "vae").to(device), Placement(device), wrap=True)
 
-    def _load(self, kind: str, name: str) -> Any:
+    def _load(self, kind: str, name: str) -> transformers.PreTrainedModel:
         try:
             return getattr(transformers, kind).from_pretrained(name, dtype=self._dtype).to(self.device).eval()
         except (OSError, ValueError) as error:
             raise PanFusionError(f"cannot load {name}: {str(error).partition(chr(10))[0]}") from error
 
-    def _prepared(self, pictures: Tensor, side: int, statistics: Any) -> Tensor:
+    def _prepared(self, pictures: Tensor, side: int, statistics: tuple[tuple[float, ...], ...]) -> Tensor:
         mean, deviation = torch.tensor(statistics, device=self.device)[..., None, None]
         resized = F.interpolate(pictures.to(self.device), (side, side), mode="bicubic", antialias=True)
         return ((resized - mean) / deviation).to(self._dtype, memory_format=torch.channels_last)
@@ -71,7 +72,7 @@ class Networks:
         return (rows * areas / areas.max()).flatten(1)
 
     @cached_property
-    def clip(self) -> tuple[Any, Any] | str:
+    def clip(self) -> tuple[transformers.PreTrainedModel, transformers.PreTrainedTokenizerBase] | str:
         """The model and its tokenizer, or why there are none."""
         try:
             return self._load("CLIPModel", self.choice.clip), transformers.AutoTokenizer.from_pretrained(

@@ -17,9 +17,3 @@ def wall_mask(layout: np.ndarray) -> np.ndarray:
 def row_steps(picture: np.ndarray) -> np.ndarray:
     """The step in colour from each row to the next."""
     return np.abs(np.diff(picture.astype(np.float32), axis=0)).sum(-1)
-
-
-def outline_contrast(picture: np.ndarray, walls: np.ndarray) -> float:
-    """The mean step in colour across the top and bottom edges of a mask of the walls."""
-    edges = np.diff(walls, axis=0)
-    return float(row_steps(picture)[edges].mean()) if edges.any() else 0.0

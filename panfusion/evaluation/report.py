@@ -49,7 +49,8 @@ def sheet(data: Panoramas, *sets: np.ndarray) -> bytes:
         ImageDraw.Draw(sheet).text((2, 212 * row + 3), data.captions[row][0][:200], "black")
         for column, pictures in enumerate((data.pixels, *sets)):
             sheet.paste(Image.fromarray(np.array(pictures[row])).resize((384, 192)), (388 * column + 2, 212 * row + 18))
-    sheet.save(stream := io.BytesIO(), "JPEG", quality=90)
+    stream = io.BytesIO()
+    sheet.save(stream, "JPEG", quality=90)
     return stream.getvalue()
 
 

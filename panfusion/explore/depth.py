@@ -54,16 +54,20 @@ def _terms(view: View, predicted: np.ndarray, rays: np.ndarray) -> tuple[np.ndar
 def _align(predictions: list[np.ndarray], known: np.ndarray) -> np.ndarray:
     """Each view's scale and shift, such that the views agree with each other and with what is `known`, or NaN."""
     rays = sphere.evenly(3000)
-    known, count = known[sphere.pixels(rays, len(known))], len(VIEWS)
-    terms, trusts = np.zeros((count, len(rays), 2 * count)), np.zeros((count, len(rays)))
+    known = known[sphere.pixels(rays, len(known))]
+    count = len(VIEWS)
+    terms = np.zeros((count, len(rays), 2 * count))
+    trusts = np.zeros((count, len(rays)))
     for index, (view, predicted) in enumerate(zip(VIEWS, predictions, strict=True)):
         (terms[index, :, 2 * index : 2 * index + 2],), (trusts[index],) = _terms(view, predicted, rays[None])
-    seen, pairs = trusts > 0.05, list(combinations(range(count), 2))
+    seen = trusts > 0.05
+    pairs = list(combinations(range(count), 2))
     anchored = [one & (known > 0) for one in seen]
     agreeing = np.concatenate([(terms[a] - terms[b])[seen[a] & seen[b]] for a, b in pairs])
     matrix = np.concatenate([*(one[mask] for one, mask in zip(terms, anchored, strict=True)), agreeing])
     wanted = np.concatenate([*(known[mask] for mask in anchored), np.zeros(len(agreeing))])
-    weights, level = np.ones(len(wanted)), np.median(known[known > 0])
+    weights = np.ones(len(wanted))
+    level = np.median(known[known > 0])
     for tolerance in np.geomspace(0.3, 0.02, 12):
         solution = np.linalg.lstsq(matrix * weights[:, None], wanted * weights, rcond=None)[0]
         errors = (matrix @ solution - wanted) / (tolerance * level)
@@ -82,7 +86,8 @@ def _sharpened(near: np.ndarray) -> np.ndarray:
 
 def _predict(network: Network, panorama: np.ndarray, monitor: Monitor) -> list[np.ndarray]:
     picture = resize(panorama, min(panorama.shape[1], 2048))
-    picture, predictions = to_srgb(picture * exposure(picture)), []
+    picture = to_srgb(picture * exposure(picture))
+    predictions = []
     for done, view in enumerate(VIEWS):
         monitor.progress(Stage.ESTIMATING_DEPTH, done, len(VIEWS))
         predicted = network(view.take(picture))
@@ -94,8 +99,10 @@ def _predict(network: Network, panorama: np.ndarray, monitor: Monitor) -> list[n
 
 def estimate(network: Network, panorama: np.ndarray, known: np.ndarray, monitor: Monitor) -> np.ndarray:
     """The nearness of everything, in the scale and at the size of the nearness that is `known` where it is above 0."""
-    predictions, rays = _predict(network, panorama, monitor), sphere.directions(len(known)).astype(np.float32)
-    total, weights = np.zeros(known.shape), np.zeros(known.shape)
+    predictions = _predict(network, panorama, monitor)
+    rays = sphere.directions(len(known)).astype(np.float32)
+    total = np.zeros(known.shape)
+    weights = np.zeros(known.shape)
     for view, predicted, fit in zip(VIEWS, predictions, _align(predictions, known), strict=True):
         terms, trust = _terms(view, predicted, rays)
         total += terms @ fit * trust**2

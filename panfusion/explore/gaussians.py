@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 import trimesh
@@ -27,7 +26,8 @@ def _discs(sight: Sight, chosen: np.ndarray) -> np.ndarray:
     # Towards the poles, many pixels of a row are one spot.
     strides = (1 / np.sin((np.arange(height) + 0.5) * np.pi / height)).astype(int)
     chosen = chosen & (np.arange(2 * height) % strides[:, None] == 0)
-    rays, normals = sphere.directions(height)[chosen] @ AXES.T, sight.normals[chosen] @ AXES.T
+    rays = sphere.directions(height)[chosen] @ AXES.T
+    normals = sight.normals[chosen] @ AXES.T
     level = np.cross(normals, rays) + 1e-5 * np.cross(normals, (0.36, 0.48, 0.8))
     level /= np.linalg.norm(level, axis=1, keepdims=True)
     frames = np.stack([level, np.cross(normals, level), normals], -1)
@@ -48,12 +48,13 @@ def encode_ply(place: Place, licence: str) -> bytes:
     parts = [_discs(layer.sight, layer.added) for layer in place.layers]
     radius = max(200, 2 * max(np.linalg.norm(part[:, :3], axis=1).max(initial=0) for part in parts))
     for chosen, far in ((grown(place.sky_known, 2), radius), (np.ones((48, 96), bool), 1.2 * radius)):
-        colours, near = resize(place.sky.clip(0, 1), 2 * len(chosen)), np.full(chosen.shape, 1 / far)
+        colours = resize(place.sky.clip(0, 1), 2 * len(chosen))
+        near = np.full(chosen.shape, 1 / far)
         parts.append(_discs(Sight(np.zeros(3), colours, near, sphere.directions(len(chosen))), chosen))
     positions, colours, scales, turns = np.split(np.concatenate(parts), (3, 6, 9), 1)
     zeros = np.zeros(len(positions), np.float32)
-    cloud: Any = trimesh.PointCloud(positions)
-    cloud.vertex_attributes = {
+    cloud = trimesh.PointCloud(positions)
+    cloud.vertex_attributes = {  # type: ignore[attr-defined]
         **dict.fromkeys(("nx", "ny", "nz"), zeros),
         **_numbered("f_dc", colours.T),
         **_numbered("f_rest", [zeros] * 45),

@@ -15,7 +15,8 @@ BACK = np.array([2, 4, 6, 1, 0])  # pixels from an edge at which to look for the
 
 def _background(before: Sight, eye: np.ndarray, rays: np.ndarray) -> tuple[tuple[np.ndarray, ...], np.ndarray]:
     """The pixel of `before` that each ray passes last before it goes behind something, and its own nearness then."""
-    height, offset = len(before.near), eye - before.eye
+    height = len(before.near)
+    offset = eye - before.eye
     top = 1 / max(1 / before.near.max() - float(np.linalg.norm(offset)), 0.1)
     nears = np.linspace(top, 0, SAMPLES, dtype=np.float32)
     towards = rays[:, None] + nears[:, None] * offset  # from the earlier position to each sample, times its nearness
@@ -40,11 +41,15 @@ def _normals(sight: Sight, pixels: tuple[np.ndarray, ...]) -> np.ndarray:
 
 def _blend(sight: Sight, holes: np.ndarray) -> None:
     """Let the guesses run into each other and into the surface around them, but not across an edge."""
-    (rows, columns), (height, width) = np.nonzero(holes), holes.shape
-    numbers, own = holes.cumsum().reshape(holes.shape) - 1, np.arange(len(rows))
+    (rows, columns) = np.nonzero(holes)
+    (height, width) = holes.shape
+    numbers = holes.cumsum().reshape(holes.shape) - 1
+    own = np.arange(len(rows))
     values = np.dstack([np.log(np.where(holes[..., None], sight.radiance, plain(sight.radiance)) + DARK), sight.near])
     # A screened Poisson equation: each pixel is the mean of its neighbours and, a little, of its guess.
-    diagonal, wanted, links = np.full(len(own), HOLD), HOLD * values[holes].astype(float), []
+    diagonal = np.full(len(own), HOLD)
+    wanted = HOLD * values[holes].astype(float)
+    links = []
     for down, right in ((1, 0), (-1, 0), (0, 1), (0, -1)):
         beside = (rows + down).clip(0, height - 1), (columns + right) % width
         joined = np.abs(sight.near[beside] - sight.near[holes]) <= 0.1 * sight.near[holes]
@@ -54,7 +59,8 @@ def _blend(sight: Sight, holes: np.ndarray) -> None:
     pairs = np.hstack(links)
     matrix = sparse.diags_array(diagonal) - sparse.coo_array((np.ones(pairs.shape[1]), pairs), (len(own),) * 2)
     solved = splu(matrix.tocsc()).solve(wanted)
-    sight.radiance[holes], sight.near[holes] = (np.exp(solved[:, :3]) - DARK).clip(0), solved[:, 3].clip(0)
+    sight.radiance[holes] = (np.exp(solved[:, :3]) - DARK).clip(0)
+    sight.near[holes] = solved[:, 3].clip(0)
 
 
 def guess(sight: Sight, holes: np.ndarray, before: Sight, all_rays: np.ndarray) -> None:
@@ -65,11 +71,13 @@ def guess(sight: Sight, holes: np.ndarray, before: Sight, all_rays: np.ndarray) 
         here = (rows[here[0]], here[1])
         rays = all_rays[here]
         source, limit = _background(before, sight.eye, rays)
-        near, normals = before.near[source], _normals(before, source)
+        near = before.near[source]
+        normals = _normals(before, source)
         to_source = all_rays[source] + near[:, None] * (before.eye - sight.eye)
         depth = (normals * to_source).sum(1)
         on_plane = near * (normals * rays).sum(1) / np.where(np.abs(depth) < 1e-4, 1e-4, depth)
         level = near / np.linalg.norm(to_source, axis=1)
         sight.near[here] = np.minimum(on_plane.clip(0.6 * level, 1.6 * level), np.maximum(limit, 0.6 * level))
-        sight.normals[here], sight.radiance[here] = normals, colours[source]
+        sight.normals[here] = normals
+        sight.radiance[here] = colours[source]
     _blend(sight, holes)

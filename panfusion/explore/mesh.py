@@ -1,7 +1,6 @@
 """A place as one textured mesh. Its texture is the first panorama with, below it, tiles of what the steps added."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import trimesh
@@ -14,7 +13,8 @@ from ..imaging.resize import Kernel, resample
 from .place import Layer, Place
 from .surface import AROUND, CELL
 
-TILE, BORDER = 12, 2  # pixels
+TILE = 12  # pixels
+BORDER = 2  # pixels
 BRIGHT = 8  # times the mean radiance: what is brighter is worth a renderer's while to aim at
 
 
@@ -29,7 +29,8 @@ class Mesh:
 
 def _tiled(layer: Layer, first: int, across: int) -> tuple[np.ndarray, np.ndarray]:
     """The tiles that a patch lies on, and the (faces, 3, 2) places of its corners once they are packed in rows."""
-    corners, span = layer.sheet.places[layer.sheet.faces], np.arange(-BORDER, TILE + BORDER + 1)
+    corners = layer.sheet.places[layer.sheet.faces]
+    span = np.arange(-BORDER, TILE + BORDER + 1)
     origins, owners = np.unique(corners.min(1).clip(0) // TILE * TILE, axis=0, return_inverse=True)
     rows, columns = origins.astype(int).T[..., None] + span
     tiles = layer.texture[rows.clip(0, len(layer.texture) - 1)[..., None], columns[:, None] % layer.texture.shape[1]]
@@ -39,19 +40,24 @@ def _tiled(layer: Layer, first: int, across: int) -> tuple[np.ndarray, np.ndarra
 
 def _bright(layer: Layer, level: float) -> np.ndarray:
     luminance = resample(layer.texture @ LUMA[:, None], 2 * len(layer.added), Kernel.BOX)[..., 0]
-    bright, corners = ndimage.maximum_filter(luminance > level, CELL - 1, mode=AROUND), layer.sheet.places.astype(int)
+    bright = ndimage.maximum_filter(luminance > level, CELL - 1, mode=AROUND)
+    corners = layer.sheet.places.astype(int)
     return bright[corners[:, 0].clip(0, len(bright) - 1), corners[:, 1] % bright.shape[1]][layer.sheet.faces].any(1)
 
 
 def build_mesh(place: Place) -> Mesh:
     base, *patches = place.layers
-    scale, side = len(base.texture) / len(base.added), TILE + 2 * BORDER + 1
+    scale = len(base.texture) / len(base.added)
+    side = TILE + 2 * BORDER + 1
     margin = int(scale) + 1
     top = np.pad(
         np.pad(base.texture, ((margin, margin), (0, 0), (0, 0)), "edge"), ((0, 0), (margin, margin), (0, 0)), "wrap"
     )
-    across, tiles = top.shape[1] // side, np.empty((0, side, side, 3), np.float32)
-    vertices, faces, places = [base.sheet.vertices], [base.sheet.faces], [(base.sheet.places + 0.5) * scale + margin]
+    across = top.shape[1] // side
+    tiles = np.empty((0, side, side, 3), np.float32)
+    vertices = [base.sheet.vertices]
+    faces = [base.sheet.faces]
+    places = [(base.sheet.places + 0.5) * scale + margin]
     for layer in patches:
         own, corners = _tiled(layer, len(tiles), across)
         tiles = np.concatenate([tiles, own])
@@ -71,13 +77,20 @@ def build_mesh(place: Place) -> Mesh:
 
 def encode_glb(mesh: Mesh, header: dict[str, str]) -> bytes:
     """glTF's textures end at white. The bright faces have a material of their own, for renderers that sample lights."""
-    picture, scene = Image.fromarray(to_srgb8(mesh.texture)), trimesh.Scene()
+    picture = Image.fromarray(to_srgb8(mesh.texture))
+    scene = trimesh.Scene()
     upright = mesh.vertices[:, [0, 2, 1]] * (1, 1, -1)  # glTF has Y up
     for name, chosen in (("surfaces", ~mesh.lights), ("lights", mesh.lights)):
         if chosen.any():
-            glowing: dict[str, Any] = {"emissiveTexture": picture, "emissiveFactor": (1, 1, 1), "doubleSided": True}
-            matt: dict[str, Any] = {"baseColorFactor": (0, 0, 0, 255), "metallicFactor": 1, "roughnessFactor": 1}
-            material = trimesh.visual.material.PBRMaterial(name, **glowing, **matt)
+            material = trimesh.visual.material.PBRMaterial(
+                name,
+                emissiveTexture=picture,
+                emissiveFactor=(1, 1, 1),
+                doubleSided=True,
+                baseColorFactor=(0, 0, 0, 255),
+                metallicFactor=1,
+                roughnessFactor=1,
+            )
             used, faces = np.unique(mesh.faces[chosen], return_inverse=True)
             visual = trimesh.visual.TextureVisuals(mesh.uvs[used], material)
             part = trimesh.Trimesh(upright[used], faces.reshape(-1, 3), visual=visual, process=False)

@@ -57,13 +57,16 @@ class Place:
         self.rays = sphere.directions(len(near)).astype(np.float32)
         self.layers: list[Layer] = []
         self._meshes: list[tuple[np.ndarray, np.ndarray]] = []
-        origin, sheet, small = np.zeros(3, np.float32), triangulate(near), resize(panorama, 2 * len(near))
+        origin = np.zeros(3, np.float32)
+        sheet = triangulate(near)
+        small = resize(panorama, 2 * len(near))
         self._enter(origin, sheet)
         normals = self._cast(origin + 1e-4 / near.max(), self.rays)[2]  # no ray through a corner
         self.layers.append(Layer(Sight(origin, small, near, normals), near > 0, sheet, panorama))
 
         # Where the sky is hidden it holds the room's own colours, so that a crack in the mesh does not show.
-        self.sky_known, backdrop = near == 0, plain(small)
+        self.sky_known = near == 0
+        backdrop = plain(small)
         backdrop = np.where(self.sky_known[..., None], backdrop, np.minimum(backdrop, np.percentile(backdrop, 90)))
         if self.sky_known.any():
             gaps, sources = closest(self.sky_known)
@@ -72,9 +75,11 @@ class Place:
         self._paint_sky(panorama, self.sky_known)
 
     def _paint_sky(self, radiance: np.ndarray, mask: np.ndarray) -> None:
-        width, share = self.sky.shape[1], mask[..., None].astype(np.float32)
+        width = self.sky.shape[1]
+        share = mask[..., None].astype(np.float32)
         for rows in sphere.bands(len(self.sky)):
-            if (inside := resample(share, width, Kernel.NEAREST, rows) > 0).any():
+            inside = resample(share, width, Kernel.NEAREST, rows) > 0
+            if inside.any():
                 colours = radiance[rows] if radiance.shape[1] == width else resample(radiance, width, rows=rows)
                 np.copyto(self.sky[rows], colours, where=inside)
 
@@ -97,7 +102,8 @@ class Place:
     def _colours(self, eye: np.ndarray, rays: np.ndarray, layers: np.ndarray, near: np.ndarray) -> np.ndarray:
         colours = look(self.layers[0].texture, rays + near[..., None] * eye)  # nearly all is the first layer's
         others = np.nonzero(layers)
-        for index in np.unique(owners := layers[others]):
+        owners = layers[others]
+        for index in np.unique(owners):
             met = tuple(axis[owners == index] for axis in others)
             texture, origin = (
                 (self.sky, eye) if index < 0 else (self.layers[index].texture, self.layers[index].sight.eye)
@@ -119,11 +125,14 @@ class Place:
         layers, near, _ = self._cast(sight.eye, self.rays)
         low, high = (kind(layers, 3, mode=AROUND) for kind in (ndimage.minimum_filter, ndimage.maximum_filter))
         rough = grown(torn(near)) | (low != high) | ((layers < 0) & (sight.near > 0))
-        coarse, radiance = np.where(rough, -2, layers).astype(np.float32)[..., None], np.empty_like(self.sky)
+        coarse = np.where(rough, -2, layers).astype(np.float32)[..., None]
+        radiance = np.empty_like(self.sky)
         for rows in sphere.bands(len(radiance)):
-            rays, width = sphere.directions(len(radiance), rows).astype(np.float32), radiance.shape[1]
+            rays = sphere.directions(len(radiance), rows).astype(np.float32)
+            width = radiance.shape[1]
             owners = resample(coarse, width, Kernel.NEAREST, rows)[..., 0].astype(np.int32)
-            fine, cast = resample(near[..., None], width, rows=rows)[..., 0], np.nonzero(owners == -2)
+            fine = resample(near[..., None], width, rows=rows)[..., 0]
+            cast = np.nonzero(owners == -2)
             owners[cast], fine[cast], _ = self._cast(sight.eye, rays[cast])
             radiance[rows] = self._colours(sight.eye, rays, owners, fine)
             is_lost = (owners[cast] < 0) & (sight.near[sphere.pixels(rays[cast], len(near))] > 0)
@@ -133,7 +142,8 @@ class Place:
 
     def is_clear(self, start: np.ndarray, end: np.ndarray) -> bool:
         """Whether one can go straight from `start` to `end` without touching anything."""
-        length, vertices = np.linalg.norm(end - start), np.concatenate([mesh[0] for mesh in self._meshes])
+        length = np.linalg.norm(end - start)
+        vertices = np.concatenate([mesh[0] for mesh in self._meshes])
         heading = (end - start) / length
         along = ((vertices - start) @ heading).clip(0, length)
         gaps = np.linalg.norm(vertices - start - along[:, None] * heading, axis=1)
@@ -150,7 +160,8 @@ class Place:
 
     def fuse(self, sight: Sight, holes: np.ndarray) -> None:
         """Take in a sight whose holes have been filled. The rest of it is known already."""
-        if (sky := holes & (sight.near == 0)).any():
+        sky = holes & (sight.near == 0)
+        if sky.any():
             self._paint_sky(sight.radiance, sky)
             self.sky_known = self.sky_known | sky
         added = holes & ~sky

@@ -26,9 +26,11 @@ class Route:
 
 def walk(place: Place, route: Route, paint: Paint | None, monitor: Monitor) -> Iterator[Sight]:
     """Each position's sight, from the first. Every one sees what all those before it added to the place."""
-    yield (first := place.layers[0].sight)
+    first = place.layers[0].sight
+    yield first
     for turn, yaw in enumerate(route.directions):
-        before, stride = first, (route.length * sphere.axes(yaw, 0)[0]).astype(np.float32)
+        before = first
+        stride = (route.length * sphere.axes(yaw, 0)[0]).astype(np.float32)
         for step in range(route.count):
             monitor.progress(Stage.STEPPING, turn * route.count + step, len(route.directions) * route.count)
             if not place.is_clear(before.eye, before.eye + stride):
@@ -42,4 +44,5 @@ def walk(place: Place, route: Route, paint: Paint | None, monitor: Monitor) -> I
                 if paint is not None:
                     sight.radiance[holes] = paint(sight.radiance, holes)[holes]
                 place.fuse(sight, holes)
-            yield (before := sight)
+            before = sight
+            yield before

@@ -43,7 +43,8 @@ def closest(mask: np.ndarray) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray]
 def _jumps(near: np.ndarray, axis: int) -> np.ndarray:
     """Whether an edge lies between each pixel and the next."""
     following = np.roll(near, -1, axis) if axis else np.r_[near[1:], near[-1:]]
-    step, nearer = np.abs(following - near), np.maximum(near, following)
+    step = np.abs(following - near)
+    nearer = np.maximum(near, following)
     gentle, steep = np.sort([np.roll(step, 1, axis), np.roll(step, -1, axis)], 0)
     # At a corner of the room, the step is no larger than on its steeper side.
     stands_out = step > np.minimum(JUMP * nearer + steep, CLIFF * nearer)
@@ -52,7 +53,8 @@ def _jumps(near: np.ndarray, axis: int) -> np.ndarray:
 
 def torn(near: np.ndarray) -> np.ndarray:
     """Whether an edge crosses the square between each pixel and its neighbours below and to the right."""
-    down, across = _jumps(near, 0), _jumps(near, 1)
+    down = _jumps(near, 0)
+    across = _jumps(near, 1)
     return down | np.roll(down, -1, 1) | across | np.r_[across[1:], across[-1:]]
 
 
@@ -95,15 +97,18 @@ def _needed(near: np.ndarray, exact: np.ndarray) -> np.ndarray:
 
 def triangulate(near: np.ndarray, keep: np.ndarray | None = None) -> Sheet:
     """All but the sky, or only what is marked to `keep`. No triangle is stretched across an edge."""
-    height, tears = len(near), _framed(torn(near))
-    near, keep = _framed(near), None if keep is None else _framed(keep)
+    height = len(near)
+    tears = _framed(torn(near))
+    near = _framed(near)
+    keep = None if keep is None else _framed(keep)
     for pole in (0, -1):
         near[pole] = near[pole].mean() if near[pole].all() else 0
     nodes = np.argwhere(_needed(near, tears) if keep is None else keep)
     faces = Delaunay(nodes).simplices
     if keep is not None:
         faces = faces[np.ptp(nodes[faces], axis=1).max(1) == 1]
-    corners, values = nodes[faces], near[*nodes.T][faces]
+    corners = nodes[faces]
+    values = near[*nodes.T][faces]
     # A triangle across an edge is laid flat with its near side, so that the viewpoint still sees no gap.
     nearest = ndimage.maximum_filter(near, 3, mode="nearest")
     is_far = values < (1 - JUMP) * values.max(1, keepdims=True)

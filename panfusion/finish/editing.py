@@ -46,11 +46,13 @@ def _no_finer(photo: np.ndarray, view: View, width: int) -> np.ndarray:
 
 def paste(panorama: np.ndarray, photo: np.ndarray, view: View) -> np.ndarray:
     """Put a photograph into a panorama, in place. Returns the (H, 2H) pixels that it covers."""
-    photo, covered = _no_finer(photo, view, panorama.shape[1]), np.empty(panorama.shape[:2], bool)
+    photo = _no_finer(photo, view, panorama.shape[1])
+    covered = np.empty(panorama.shape[:2], bool)
     for rows in sphere.bands(len(panorama)):
         colours, outwards = view.project(photo, sphere.directions(len(panorama), rows))
         weight = (1 - (outwards[..., None] - 1) / FADE).clip(0, 1) ** 2
-        panorama[rows], covered[rows] = colours * weight + panorama[rows] * (1 - weight), outwards <= 1
+        panorama[rows] = colours * weight + panorama[rows] * (1 - weight)
+        covered[rows] = outwards <= 1
     return covered
 
 

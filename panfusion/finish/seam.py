@@ -40,7 +40,9 @@ def close_seam(radiance: np.ndarray) -> bool:
     """Mend a seam in place, and say whether there was one. Broad differences fade slowly, and fine ones quickly."""
     if not _has_seam(radiance):
         return False
-    (height, width), dark, peak = radiance.shape[:2], _dark(radiance), radiance[:, [0, -1]].max()
+    (height, width) = radiance.shape[:2]
+    dark = _dark(radiance)
+    peak = radiance[:, [0, -1]].max()
     gap = _logs(radiance[:, 0], dark) - _logs(radiance[:, -1], dark)
     window = np.hanning(2 * (height // 32) + 3)
     usual = ndimage.median_filter(gap, (2 * len(window) + 1, 1), mode="nearest")  # without a lamp that the wrap cuts

@@ -17,7 +17,8 @@ from ..imaging.resize import Kernel, keep_energy, resample
 from ..imaging.tiles import tiled
 from ..runtime.monitor import Monitor, Stage
 
-TILE, OVERLAP = 256, 24  # pixels of the input
+TILE = 256  # pixels of the input
+OVERLAP = 24  # pixels of the input
 DARK = 1e-3
 
 Sharpen = Callable[[np.ndarray], np.ndarray]  # an (H, 2H, 3) sRGB picture in [0, 1] to a larger one
@@ -49,15 +50,19 @@ def upscale(network: Callable[[Tensor], Tensor], picture: np.ndarray, monitor: M
 
 def enlarge(radiance: np.ndarray, sharpen: Sharpen) -> np.ndarray:
     """The HDRI with the detail that `sharpen` finds in it. Each part of it keeps its colour and its light."""
-    scale, old = exposure(radiance), radiance.shape[1]
+    scale = exposure(radiance)
+    old = radiance.shape[1]
     low = np.minimum(radiance * scale, 1)
-    high, sharp = radiance * scale - low, sharpen(to_srgb(low).astype(np.float32))
+    high = radiance * scale - low
+    sharp = sharpen(to_srgb(low).astype(np.float32))
     if not np.isfinite(sharp.sum()):
         raise PanFusionError("the upscaler gave NaN; use the plain one")
-    result, bands = np.empty(sharp.shape, np.float32), sphere.bands(len(sharp))
+    result = np.empty(sharp.shape, np.float32)
+    bands = sphere.bands(len(sharp))
     for rows in bands:
         result[rows] = to_linear(sharp[rows].clip(0, 1))
-    width, coarse = result.shape[1], max(16, old // 8 * 2)
+    width = result.shape[1]
+    coarse = max(16, old // 8 * 2)
     gain = (resample(low, coarse) + DARK) / (resample(result, coarse) + DARK)
     # The light above white goes to the pixels that are now brightest, so that a window's edge is sharp too.
     bright = (result.max(-1, keepdims=True) / KNEE).clip(0.3, 1) ** 4

@@ -38,7 +38,8 @@ def encode_exr(radiance: np.ndarray, header: Header) -> bytes:
     """In full floats, since a sun can be brighter than a half float, and with ZIP, which every reader takes."""
     OpenEXR.set_global_thread_count(os.cpu_count() or 1)
     fixed = {"compression": OpenEXR.ZIP_COMPRESSION, "type": OpenEXR.scanlineimage, "chromaticities": REC709}
-    attributes, stream = {f"panfusion:{key}": value for key, value in header.items()}, io.BytesIO()
+    attributes = {f"panfusion:{key}": value for key, value in header.items()}
+    stream = io.BytesIO()
     OpenEXR.File(fixed | attributes, {"RGB": np.ascontiguousarray(radiance, np.float32)}).write(stream)
     return stream.getvalue()
 
@@ -47,7 +48,8 @@ def encode_hdr(radiance: np.ndarray, header: Header) -> bytes:
     import OpenImageIO as oiio
 
     with tempfile.TemporaryDirectory() as folder:  # OpenImageIO's Python interface writes files only
-        output, path = oiio.ImageOutput.create("hdr"), Path(folder, "result.hdr")
+        output = oiio.ImageOutput.create("hdr")
+        path = Path(folder, "result.hdr")
         spec = oiio.ImageSpec(radiance.shape[1], len(radiance), 3, oiio.FLOAT)
         if not (output.open(str(path), spec) and output.write_image(np.ascontiguousarray(radiance)) and output.close()):
             raise OSError(output.geterror())
@@ -84,14 +86,17 @@ def _xmp(width: int, height: int, header: Header) -> bytes:
 
 
 def encode_png(radiance: np.ndarray, header: Header) -> bytes:
-    image, chunks, stream = tone_map(radiance), PngImagePlugin.PngInfo(), io.BytesIO()
+    image = tone_map(radiance)
+    chunks = PngImagePlugin.PngInfo()
+    stream = io.BytesIO()
     chunks.add_itxt("XML:com.adobe.xmp", _xmp(*image.size, header))
     image.save(stream, "PNG", pnginfo=chunks, compress_level=3)
     return stream.getvalue()
 
 
 def encode_jpeg(radiance: np.ndarray, header: Header) -> bytes:
-    image, stream = tone_map(radiance), io.BytesIO()
+    image = tone_map(radiance)
+    stream = io.BytesIO()
     image.save(stream, "JPEG", quality=95, subsampling=0, xmp=_xmp(*image.size, header))
     return stream.getvalue()
 
@@ -110,8 +115,10 @@ def cube_faces(radiance: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
 
     side = radiance.shape[1] // 4
     for name, (yaw, pitch) in FACES.items():
-        rays, face = View(yaw, pitch, 90, side, side).rays(), np.zeros((side, side, 3), np.float32)
-        right, down = (rays[0, 1] - rays[0, 0]) / 4, (rays[1, 0] - rays[0, 0]) / 4
+        rays = View(yaw, pitch, 90, side, side).rays()
+        face = np.zeros((side, side, 3), np.float32)
+        right = (rays[0, 1] - rays[0, 0]) / 4
+        down = (rays[1, 0] - rays[0, 0]) / 4
         for rows, x, y in product(sphere.bands(side), (-1, 1), (-1, 1)):
             face[rows] += look(radiance, rays[rows] + x * right + y * down) / 4
         yield name, face

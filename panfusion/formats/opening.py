@@ -95,7 +95,8 @@ class ImageFile:
         """(height, width, len(indices)). Unsigned 8 and 16 bits stay as they are, and all else becomes float32."""
         spec = self.parts[layer.part]
         kind = spec.format if spec.format.basetype in (oiio.UINT8, oiio.UINT16) else oiio.TypeFloat
-        first, last = min(indices), max(indices)
+        first = min(indices)
+        last = max(indices)
         if last - first >= MAX_CHANNELS:
             return np.dstack([self.read(layer, [index]) for index in indices])
         self._reader.geterror()  # clears what looking for further parts left

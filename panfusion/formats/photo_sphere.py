@@ -46,7 +46,8 @@ class Tilt:
         from ..imaging.warp import look
 
         forward, right, down = sphere.axes(0, self.pitch)
-        cosine, sine = math.cos(math.radians(self.roll)), math.sin(math.radians(self.roll))
+        cosine = math.cos(math.radians(self.roll))
+        sine = math.sin(math.radians(self.roll))
         left = -(right * cosine + down * sine)
         up = -(down * cosine - right * sine)
         to_camera = np.stack([forward, left, up], 1)

@@ -9,7 +9,8 @@ from PIL import Image, ImageCms
 from ..imaging.color import REC709, rgb_to_xyz
 
 _LATTICE = 52  # nodes along each side of a profile's table: every fifth 8-bit level
-_D65, _ACES_WHITE = (0.3127, 0.3290), (0.32168, 0.33767)
+_D65 = (0.3127, 0.3290)
+_ACES_WHITE = (0.32168, 0.33767)
 # By the `colorInteropID` that an EXR may state in place of its chromaticities.
 NAMED_PRIMARIES = {
     "lin_ap0_scene": (0.7347, 0.2653, 0, 1, 0.0001, -0.077, *_ACES_WHITE),

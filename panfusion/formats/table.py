@@ -6,8 +6,8 @@ import json
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
-from typing import Any
 
 from ..errors import PanFusionError
 from .text import read_lines
@@ -15,7 +15,7 @@ from .text import read_lines
 _TITLE_LINES = 20  # at most, above a table's heading
 _SPELLINGS = {"prompts": "prompt", "negative": "negative_prompt", "cfg": "guidance", "width": "size"}
 
-Record = dict[str, Any] | str  # its cells by column, or what is wrong with it
+Record = dict[str, object] | str  # its cells by column, or what is wrong with it
 
 
 def column(heading: str) -> str:
@@ -87,12 +87,13 @@ def _table(lines: list[str], start: int, mark: str, names: list[str]) -> Iterato
     reader = csv.reader(body, delimiter=mark if len(names) > 1 else "\x1f", skipinitialspace=True)
     try:
         while True:
-            number, cells = start + 2 + reader.line_num, next(reader, None)
+            number = start + 2 + reader.line_num
+            cells = next(reader, None)
             if cells is None:
                 return
             if not any(cell.strip() for cell in cells) or list(map(column, cells)) == names:
                 continue
-            if any(cell.strip() and not name for cell, name in zip(cells, names + [""] * len(cells), strict=False)):
+            if any(cell.strip() and not name for cell, name in zip_longest(cells, names, fillvalue="")):
                 yield number, f"it has a cell under no heading; put quotes around text that holds {mark!r}"
             elif "\n".join(lines[number - 1 : start + 1 + reader.line_num]).count('"') % 2 and "\n" in "".join(cells):
                 yield number, "a quote is opened and not closed"

@@ -9,7 +9,9 @@ from ..imaging.color import LUMA
 from ..imaging.resize import Kernel, resample, shrunk
 
 ROWS = 128
-POINT, BROAD = np.radians(4), np.radians(30)  # the radii within which a light is looked for
+# the radii within which a light is looked for
+POINT = np.radians(4)
+BROAD = np.radians(30)
 LEAST_SHARE = 0.02
 
 
@@ -58,12 +60,14 @@ def main_light(radiance: np.ndarray, smaller: np.ndarray | None = None) -> Light
         coarse = resample((small - floor).clip(0), 2 * rows) @ LUMA
         return _centred(small, sphere.directions(rows).reshape(-1, 3)[coarse.argmax()], reach, floor)
 
-    (point, point_flux), (broad, broad_flux) = best(POINT, ROWS // 2), best(BROAD, 8)
+    (point, point_flux) = best(POINT, ROWS // 2)
+    (broad, broad_flux) = best(BROAD, 8)
     direction, reach = (point, POINT) if point_flux > 0.5 * broad_flux else (broad, BROAD)
     source = radiance if reach == POINT else middling
     direction, _ = _centred(source, direction, reach, floor)
     rays, flux = _within(source, direction, reach, floor)
-    cosines, weights = (rays @ direction).clip(max=1), flux @ LUMA
+    cosines = (rays @ direction).clip(max=1)
+    weights = flux @ LUMA
     if weights.sum() <= LEAST_SHARE * total:
         return None
     irradiance = cosines @ flux

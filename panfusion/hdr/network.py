@@ -30,11 +30,13 @@ def luminance(linear: Tensor) -> Tensor:
 
 def describe(linear: Tensor) -> Tensor:
     """(n, 3, ROWS, 2 * ROWS) linear light in [0, 1] as (n, FEATURES, CELL_ROWS, 2 * CELL_ROWS) for the network."""
-    logs, clipped = (luminance(linear) + 0.004).log(), clipping(linear)
+    logs = (luminance(linear) + 0.004).log()
+    clipped = clipping(linear)
     planes = [linear, clipped * linear, clipped, (linear.amin(1, keepdim=True) > 0.96).float(), logs, logs.square()]
     means = F.avg_pool2d(torch.cat(planes, 1), CELL)
     contrast = (means[:, 9:] - means[:, 8:9].square()).clamp(min=0).sqrt()
-    darkest, brightest = -F.max_pool2d(-logs, CELL), F.max_pool2d(logs, CELL)
+    darkest = -F.max_pool2d(-logs, CELL)
+    brightest = F.max_pool2d(logs, CELL)
     return torch.cat([means[:, :8], means[:, 8:9] / 2 + 1, contrast, darkest / 2 + 1, brightest / 2 + 1], 1)
 
 
@@ -102,7 +104,8 @@ class RangeNetwork(nn.Module):
         )
         self.narrow = nn.ModuleList(nn.Conv2d(b, a, 1) for a, b in reversed(steps))
         self.up = nn.ModuleList(_Conv(a, a) for a, _ in reversed(steps))
-        self.head, self.overall = nn.Conv2d(widths[0], 6, 1), nn.Conv2d(deep, 2, 1)
+        self.head = nn.Conv2d(widths[0], 6, 1)
+        self.overall = nn.Conv2d(deep, 2, 1)
 
     def forward(self, features: Tensor) -> Excess:
         linear, lit, clipped, white = features[:, :8].float().split([3, 3, 1, 1], 1)

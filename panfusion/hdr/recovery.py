@@ -20,7 +20,8 @@ MAX_POINTS = 8
 GATHER = np.radians(14)  # light that the network puts this near a point source's likeliest place is that source's
 CORE = np.radians(0.3)  # the deviation of a point source's profile: about a sun's
 
-_RAYS, _AREAS = sphere.directions(CELL_ROWS), sphere.solid_angles(CELL_ROWS)[..., None]
+_RAYS = sphere.directions(CELL_ROWS)
+_AREAS = sphere.solid_angles(CELL_ROWS)[..., None]
 
 
 class Point(NamedTuple):
@@ -59,7 +60,8 @@ def _points(point: np.ndarray, lit: np.ndarray, least: float) -> Iterator[Point]
         luminance = point @ LUMA
         angles = np.arccos((_RAYS @ _RAYS[np.unravel_index(luminance.argmax(), luminance.shape)]).clip(-1, 1))
         taken = point * (2 - angles[..., None] / GATHER).clip(0, 1)
-        if (flux := (taken * _AREAS).sum((0, 1))) @ LUMA <= least:
+        flux = (taken * _AREAS).sum((0, 1))
+        if flux @ LUMA <= least:
             return
         middle = np.tensordot(luminance**2 * _AREAS[..., 0] * (angles < GATHER), _RAYS, 2)
         # A blue sky or blue snow suggests a blue sun to the network, but a source is no bluer than its own pixels.

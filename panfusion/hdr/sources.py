@@ -55,7 +55,8 @@ def find_sources(radiance: np.ndarray) -> Sources:
     floor = float(min(4 * median, bright))
 
     lit = brightness > floor
-    rays, flux = sphere.directions(ROWS)[lit], (small[lit] - floor).clip(0) * areas[lit][:, None]
+    rays = sphere.directions(ROWS)[lit]
+    flux = (small[lit] - floor).clip(0) * areas[lit][:, None]
     cells = sphere.evenly(400)
     nearness = (cells @ rays.T - np.cos(GATHER)).clip(0)
     sources: list[Source] = []

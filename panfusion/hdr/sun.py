@@ -85,7 +85,8 @@ def remove_suns(radiance: np.ndarray) -> None:
 
 def add_sun(radiance: np.ndarray, sun: Sun, place: Place) -> None:
     """In place. The lower it stands, the redder it is."""
-    height, direction = len(radiance), sphere.axes(*place)[0]
+    height = len(radiance)
+    direction = sphere.axes(*place)[0]
     colour = MOONLIGHT if sun.is_moon else np.exp(-sun.haze * EXTINCTION / max(direction[2], 0.1))
     flux = colour / (colour @ LUMA) * (sphere.flux(radiance) @ LUMA) * sun.share / (1 - sun.share)
     spread = max(np.radians(sun.spread), 1 / height)

@@ -34,5 +34,7 @@ def rgb_to_xyz(chromaticities: Sequence[float]) -> np.ndarray:
     """The matrix for the x and y of red, green, blue and white. White is scaled to D65's, so that it stays white."""
     x, y = np.reshape([*chromaticities, *REC709[6:]], (5, 2)).T
     xyz = np.stack([x, y, 1 - x - y])
-    primaries, white, d65 = xyz[:, :3], xyz[:, 3] / y[3], xyz[:, 4] / y[4]
+    primaries = xyz[:, :3]
+    white = xyz[:, 3] / y[3]
+    d65 = xyz[:, 4] / y[4]
     return (d65 / white)[:, None] * primaries * np.linalg.solve(primaries, white)

@@ -13,8 +13,11 @@ Kernel = Image.Resampling
 
 def _resample(channel: np.ndarray, width: int, kernel: Kernel, rows: slice | None = None) -> np.ndarray:
     height, old = channel.shape
-    rows, scale, margin = rows or slice(0, width // 2), 2 * height / width, 3 * -(-old // width)
-    first, last = max(0, int(rows.start * scale) - margin), min(height, int(rows.stop * scale) + margin + 1)
+    rows = rows or slice(0, width // 2)
+    scale = 2 * height / width
+    margin = 3 * -(-old // width)
+    first = max(0, int(rows.start * scale) - margin)
+    last = min(height, int(rows.stop * scale) + margin + 1)
     wrapped = Image.fromarray(np.pad(channel[first:last], ((0, 0), (margin, margin)), "wrap"))
     box = (margin, rows.start * scale - first, margin + old, min(rows.stop * scale, height) - first)
     return np.asarray(wrapped.resize((width, rows.stop - rows.start), kernel, box=box))
@@ -72,7 +75,8 @@ def resize(radiance: np.ndarray, width: int) -> np.ndarray:
         high = channel - low
 
         def fill(rows: slice, low: np.ndarray = low, high: np.ndarray = high, index: int = index) -> None:
-            sharp, soft = _resample(low, width, Kernel.BICUBIC, rows), _resample(high, width, Kernel.BILINEAR, rows)
+            sharp = _resample(low, width, Kernel.BICUBIC, rows)
+            soft = _resample(high, width, Kernel.BILINEAR, rows)
             np.add(np.maximum(sharp, 0), soft, out=result[rows, :, index])
 
         with ThreadPoolExecutor(os.cpu_count()) as pool:

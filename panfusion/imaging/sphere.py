@@ -26,7 +26,8 @@ def bands(height: int) -> list[slice]:
 
 def directions_at(rows: np.ndarray, columns: np.ndarray, height: int) -> np.ndarray:
     """The world directions of some pixels of a panorama: (..., 3)."""
-    elevation, azimuth = (0.5 - (rows + 0.5) / height) * np.pi, (1 - (columns + 0.5) / height) * np.pi
+    elevation = (0.5 - (rows + 0.5) / height) * np.pi
+    azimuth = (1 - (columns + 0.5) / height) * np.pi
     flat = np.cos(elevation)
     return np.stack(np.broadcast_arrays(flat * np.cos(azimuth), flat * np.sin(azimuth), np.sin(elevation)), -1)
 
@@ -65,7 +66,8 @@ def axes(yaw: float, pitch: float) -> np.ndarray:
 
 def evenly(count: int) -> np.ndarray:
     """Evenly spread directions: (count, 3)."""
-    z, turn = (2 * np.arange(count) + 1) / count - 1, np.arange(count) * np.pi * (3 - 5**0.5)
+    z = (2 * np.arange(count) + 1) / count - 1
+    turn = np.arange(count) * np.pi * (3 - 5**0.5)
     return np.stack([np.sqrt(1 - z**2) * np.cos(turn), np.sqrt(1 - z**2) * np.sin(turn), z], -1)
 
 

@@ -25,7 +25,8 @@ def tiled(
 ) -> Tensor:
     """`network`, which may change the scale, over (n, C, H, W). Tiles start at multiples of `align`."""
     height, width = x.shape[-2:]
-    rows, columns = min(tile, height), min(tile, width)
+    rows = min(tile, height)
+    columns = min(tile, width)
     tops = np.linspace(0, height - rows, 1 - (rows - height) // (tile - overlap))
     lefts = np.linspace(0, width, -(-width // max(columns - overlap, columns // 2)), endpoint=False)
     corners = list(product(*((starts // align * align).astype(int).tolist() for starts in (tops, lefts))))

@@ -18,10 +18,12 @@ def _read(pixels: np.ndarray, places: np.ndarray) -> np.ndarray:
 
 def look(panorama: np.ndarray, rays: np.ndarray) -> np.ndarray:
     """What an (H, 2H, C) panorama shows along (h, w, 3) directions."""
-    places, width = sphere.places(rays), panorama.shape[1]
+    places = sphere.places(rays)
+    width = panorama.shape[1]
     seen = _read(panorama, places)
     # Between the last column and the first. Padding instead would copy the whole panorama.
-    if (across := np.abs(places[..., 0]) > 1 - 1 / width).any():
+    across = np.abs(places[..., 0]) > 1 - 1 / width
+    if across.any():
         x, y = places[across].T
         seen[across] = _read(panorama[:, [-1, 0]], np.stack([(x - np.sign(x)) * width / 2, y], -1)[None])[0]
     return seen

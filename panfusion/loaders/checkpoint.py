@@ -129,7 +129,8 @@ def load_components(path: Path, base: str, dtype: torch.dtype) -> dict[str, obje
         weights = {}
         for key, stored in names.items():
             if mapped > _MAX_MAPPED:  # mapping the file anew lets go of the pages that have been read
-                state, mapped = read(path), 0
+                state = read(path)
+                mapped = 0
             mapped += state[stored].nbytes
             # Copied, so that the model does not change or crash when the file does.
             is_band = key.endswith("band_bits")

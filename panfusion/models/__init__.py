@@ -16,7 +16,8 @@ def load(name: str | None = None, *, device: str = "auto", layout: bool = True) 
     from ..runtime.hardware import choose_device, describe
     from . import choice, install, loading, placing
 
-    monitor, chosen = Monitor(), choose_device(device)
+    monitor = Monitor()
+    chosen = choose_device(device)
     wanted = choice.find(name) if name else choice.default(describe(chosen))
     pipe = loading.read(install.ensure(wanted, monitor), chosen)
     if layout and pipe.controlnet is None:

@@ -121,7 +121,8 @@ class Listing(Frozen):
 
 def listing(machine: Machine) -> list[Listing]:
     """The catalogue, and this user's own models."""
-    records, chosen = store.records(), model_of(default(machine)).name
+    records = store.records()
+    chosen = model_of(default(machine)).name
     models = CATALOGUE | {name: one.model for name, one in records.items() if one.is_whole or name not in CATALOGUE}
     return [
         Listing(

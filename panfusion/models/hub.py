@@ -74,7 +74,8 @@ def plan(source: Source, parts: tuple[str, ...] = PARTS) -> Plan:
     root = PurePosixPath(source.folder)
     settings = [str(root / name) for name in (*_SETTINGS, *(f"{part}/*.json" for part in {*PARTS, *parts}))]
     with _reaching(source):
-        commit, patterns = _commit(source), [*settings, "README.md", ".gitattributes"]  # so that some file matches
+        commit = _commit(source)
+        patterns = [*settings, "README.md", ".gitattributes"]  # so that some file matches
         snapshot = Path(hub.snapshot_download(source.repo, revision=commit, allow_patterns=patterns, tqdm_class=_Quiet))
         sizes = {file.path: file.size for file in hub.get_cached_repo_tree(source.repo, revision=snapshot.name)}
 
@@ -89,7 +90,8 @@ def plan(source: Source, parts: tuple[str, ...] = PARTS) -> Plan:
     elif not (wanted := _best_weights(inside(root))):
         files = [name for name in inside(root) if name.endswith(".safetensors")]
         if len(files) == 1:
-            source, wanted = source.model_copy(update={"folder": "", "file": files[0]}), files
+            source = source.model_copy(update={"folder": "", "file": files[0]})
+            wanted = files
     if not wanted:
         raise PanFusionError(f"{source.repo} holds no {source.file or 'diffusers model, nor one .safetensors file'}")
     if not source.file:
@@ -114,7 +116,8 @@ def check_space(folder: Path, size: float, what: str) -> None:
 
 def download(plans: list[Plan], title: str, monitor: Monitor) -> Iterator[Path]:
     """Fetch what is missing, and yield each file once it is whole."""
-    total, done = sum(size for one in plans for size in one.missing.values()), 0
+    total = sum(size for one in plans for size in one.missing.values())
+    done = 0
     if total:
         check_space(Path(hub.constants.HF_HUB_CACHE), total, title)
 

@@ -127,7 +127,8 @@ def import_model(
 
     store.folder_of(name).parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".", dir=store.folder_of(name).parent) as scratch:
-        (folder := Path(scratch, "model")).mkdir()
+        folder = Path(scratch, "model")
+        folder.mkdir()
         if found is None:
             _convert(path, base, folder / "weights", monitor)
             record = Installed(model=CATALOGUE["panfusion"], path=Path("weights"))

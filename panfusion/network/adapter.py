@@ -18,7 +18,8 @@ _LORA_TARGET = re.compile(r"\.attn[12]\.to_(q|k|v|out\.0)$")
 class LoraPair(nn.Module):
     def __init__(self, inputs: int, outputs: int, rank: int) -> None:
         super().__init__()
-        self.down, self.up = nn.Linear(inputs, rank, bias=False), nn.Linear(rank, outputs, bias=False)
+        self.down = nn.Linear(inputs, rank, bias=False)
+        self.up = nn.Linear(rank, outputs, bias=False)
         nn.init.zeros_(self.up.weight)
 
 

@@ -29,7 +29,8 @@ class ProjectionAttention(nn.Module):
 
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.norm1, self.norm2 = nn.LayerNorm(channels), nn.LayerNorm(channels)
+        self.norm1 = nn.LayerNorm(channels)
+        self.norm2 = nn.LayerNorm(channels)
         self.to_q, self.to_k, self.to_v = (nn.Linear(channels, channels, bias=False) for _ in range(3))
         self.to_out = nn.Linear(channels, channels)
         self.ff = FeedForward(channels, activation_fn="geglu")
@@ -48,16 +49,20 @@ class ProjectionAttention(nn.Module):
 
     def encode(self, link: Link) -> tuple[Tensor, Tensor]:
         """The encodings of the panorama and of the views."""
-        bands, dtype = self.band_bits.view(torch.float32), link.pano_bias.dtype
+        bands = self.band_bits.view(torch.float32)
+        dtype = link.pano_bias.dtype
         pano, views = (spherical_encoding(c, bands).to(dtype) for c in (link.pano_coordinates, link.view_coordinates))
         return pano, views
 
     def forward(self, pano: Tensor, views: Tensor, link: Link, codes: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
         """Let (batch, C, H, W) panoramas and their (batch * views, C, size, size) views read each other."""
         batch, channels = pano.shape[:2]
-        pano, views = pano.permute(0, 2, 3, 1), views.permute(0, 2, 3, 1)
-        pano_tokens, view_tokens = pano.reshape(batch, -1, channels), views.reshape(batch, -1, channels)
-        pano_normed, view_normed = self.norm1(pano_tokens + codes[0]), self.norm1(view_tokens + codes[1])
+        pano = pano.permute(0, 2, 3, 1)
+        views = views.permute(0, 2, 3, 1)
+        pano_tokens = pano.reshape(batch, -1, channels)
+        view_tokens = views.reshape(batch, -1, channels)
+        pano_normed = self.norm1(pano_tokens + codes[0])
+        view_normed = self.norm1(view_tokens + codes[1])
         pano = self._attend(pano_tokens, pano_normed, view_normed, link.pano_bias).reshape(pano.shape)
         views = self._attend(view_tokens, view_normed, pano_normed, link.view_bias).reshape(views.shape)
         return pano.permute(0, 3, 1, 2), views.permute(0, 3, 1, 2)

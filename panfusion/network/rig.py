@@ -81,10 +81,12 @@ class Rig:
 
     def link(self, pano: Tensor, views: Tensor) -> Link:
         """The geometry between feature maps of these sizes, on their device and in their type."""
-        (height, width), size = pano.shape[-2:], views.shape[-1]
+        (height, width) = pano.shape[-2:]
+        size = views.shape[-1]
         key = (height, width, size, pano.device, pano.dtype)
         if key not in self._links:
-            pixels, view_pixels = height * width, self.count * size**2
+            pixels = height * width
+            view_pixels = self.count * size**2
             for_pano, for_views = attention_bias(self.cameras, size, height, width)
             for_pano = for_pano.reshape(-1, self.count, pixels, size**2).transpose(1, 2)
             coordinates = sphere.pano_coordinates(height, width), sphere.view_coordinates(self.cameras, size)

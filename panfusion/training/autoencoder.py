@@ -1,11 +1,11 @@
 """Trains a small autoencoder from nothing."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 import torch.nn.functional as F
+from diffusers import AutoencoderTiny
 from torch import Tensor
 
 from .data import Panoramas, as_images
@@ -15,7 +15,7 @@ CROP = 64
 LATENT_NOISE = 0.06  # with the pull towards unit scale, this is a VAE whose variance is fixed
 
 
-def train_autoencoder(vae: Any, data: Panoramas, budget: Budget, checkpoint: Path) -> list[float]:
+def train_autoencoder(vae: AutoencoderTiny, data: Panoramas, budget: Budget, checkpoint: Path) -> list[float]:
     height, width = data.pixels.shape[1:3]
 
     def loss(rng: np.random.Generator) -> Tensor:

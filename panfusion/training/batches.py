@@ -54,7 +54,9 @@ class Batches:
     """
 
     def __init__(self, pipe: PanFusionPipeline, data: Panoramas, work: Path) -> None:
-        self.pipe, self.data, self.factor = pipe, data, pipe.vae_scale_factor
+        self.pipe = pipe
+        self.data = data
+        self.factor = pipe.vae_scale_factor
         self.scheduler = DDPMScheduler.from_config(pipe.scheduler.config)
         self.variants = [(mirror, shift * self.factor // 4) for shift, mirror in enumerate((False, True) * 2)]
 
@@ -78,21 +80,29 @@ class Batches:
 
     def draw(self, rng: np.random.Generator, size: int, mix: Mix) -> Batch:
         """This process's share of a batch."""
-        accelerator, height = runtime(self.pipe.unet.device), self.data.pixels.shape[1]
+        accelerator = runtime(self.pipe.unet.device)
+        height = self.data.pixels.shape[1]
         if size % accelerator.num_processes:
             raise PanFusionError(f"a batch of {size} cannot be shared among {accelerator.num_processes} processes")
-        guided, with_layouts = int(np.ceil(size * mix.with_layout)), list(self.data.layouts)
+        guided = int(np.ceil(size * mix.with_layout))
+        with_layouts = list(self.data.layouts)
         # Evenly spaced timesteps steady the gradient. Shapes are decided in the middle ones.
         times = (rng.permutation(size) + rng.random(size)) / size
         if mix.from_nothing:
             times += np.sin(2 * np.pi * times) / (4 * np.pi)
-        mine, rngs = range(accelerator.process_index, size, accelerator.num_processes), rng.spawn(size)
-        images, latents, layouts, prompts = [], [], [torch.empty(0, 3, height, 2 * height)], []
+        mine = range(accelerator.process_index, size, accelerator.num_processes)
+        rngs = rng.spawn(size)
+        images = []
+        latents = []
+        layouts = [torch.empty(0, 3, height, 2 * height)]
+        prompts = []
         for place in mine:
             own = rngs[place]
             pick = own.choice(with_layouts) if place < guided else own.integers(len(self.data))
-            variant, roll = own.integers(len(self.variants)), int(own.integers(self.latents.shape[-1]))
-            mirror, shift = self.variants[variant][0], self.variants[variant][1] + roll * self.factor
+            variant = own.integers(len(self.variants))
+            roll = int(own.integers(self.latents.shape[-1]))
+            mirror = self.variants[variant][0]
+            shift = self.variants[variant][1] + roll * self.factor
             latents.append(torch.tensor(self.latents[pick, variant]).float().roll(roll, -1))
             images.append(self._vary(self.data.images(np.array([pick]))[0], mirror, shift))
             if place < guided:

@@ -41,7 +41,8 @@ def _distorted(radiance: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 def vary(hdris: list[np.ndarray], rng: np.random.Generator) -> np.ndarray:
     """A new place, made from one or two known ones."""
     first, second = rng.integers(len(hdris), size=2)
-    radiance, kind = _distorted(hdris[first], rng), rng.random()
+    radiance = _distorted(hdris[first], rng)
+    kind = rng.random()
     if kind < 0.25:
         radiance = _with_ground(radiance, _turned(hdris[second], rng))
     elif kind < 0.55:  # a part of each

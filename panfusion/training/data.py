@@ -33,7 +33,8 @@ def cached(path: Path, shape: tuple[int, ...], dtype: type, fill: Callable[[np.n
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         with atomic(path) as partial:
-            fill(array := np.lib.format.open_memmap(partial, "w+", dtype, shape))
+            array = np.lib.format.open_memmap(partial, "w+", dtype, shape)
+            fill(array)
             del array
     return np.load(path, mmap_mode="r")
 
@@ -60,7 +61,7 @@ def gather(folder: Path, height: int, work: Path, split: str = "train", encoding
             raise PanFusionError("rendering .blend files needs bpy: install the 'train' extra, on Python 3.11")
         from .blends import render_blends
 
-        found += render_blends(blends, work, height)
+        found += render_blends(blends, work, height, encoding)
     if not found:
         raise PanFusionError(f"{folder} holds no panorama and no .blend file")
     return found
@@ -76,10 +77,8 @@ class Panoramas:
     @classmethod
     def load(cls, found: list[Found], height: int, work: Path) -> "Panoramas":
         """Reads every file once, and names all the bad ones together."""
-        examples, faults = (
-            [one for one in found if isinstance(one, Example)],
-            [one for one in found if isinstance(one, str)],
-        )
+        examples = [one for one in found if isinstance(one, Example)]
+        faults = [one for one in found if isinstance(one, str)]
         paths = [path for one in examples for path in (one.picture, one.layout) if path and path.exists()]
         stamps = [(str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in paths]
         digest = hashlib.sha256(repr((height, stamps, [one.captions for one in examples])).encode()).hexdigest()[:12]
@@ -101,7 +100,8 @@ class Panoramas:
             return cached(work / f"{name}-{digest}.npy", shape, dtype, fill) if files else np.empty(shape, dtype)
 
         arrays = []
-        pictures, layouts = [one.picture for one in examples], [one.layout for one in examples if one.layout]
+        pictures = [one.picture for one in examples]
+        layouts = [one.layout for one in examples if one.layout]
         for arguments in (("pictures", pictures, _picture, np.uint8, 3), ("layouts", layouts, _layout, np.float32)):
             try:
                 arrays.append(prepared(*arguments))

@@ -41,7 +41,8 @@ def _pano_loss(output: Tensor, target: Tensor, images: Tensor, mix: Mix) -> Tens
 
 def _samples(batches: Batches, mix: Mix) -> np.ndarray:
     """Two panoramas, of the same captions and seed every time."""
-    data, pictures = batches.data, []
+    data = batches.data
+    pictures = []
     for index in (list(data.layouts) if mix.with_layout else range(len(data)))[:2]:
         layout = data.layouts[index] if mix.with_layout else None
         seeded = torch.Generator().manual_seed(0)
@@ -83,8 +84,10 @@ def train_part(batches: Batches, part: nn.Module, mix: Mix, budget: Budget, chec
 
     def loss(rng: np.random.Generator) -> Tensor:
         batch = batches.draw(rng, budget.batch, mix)
-        cameras, noise = batch.cameras(VIEWS), batch.noise(batch.latents)
-        rig, views = Rig(cameras), batches.views(batch.images, cameras)
+        cameras = batch.cameras(VIEWS)
+        noise = batch.noise(batch.latents)
+        rig = Rig(cameras)
+        views = batches.views(batch.images, cameras)
         pano, pano_target = batches.noised(batch.latents, noise, batch.timesteps)
         views, view_target = batches.noised(views, rig.sample(noise, views.shape[-1]), batch.timesteps)
         pano, views = denoiser(pano, views, rig, batch.timesteps, batch.text, _residuals(denoiser, pano, batch))

@@ -1,9 +1,8 @@
 """Finds the captioned panoramas of a folder, however it is laid out."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -13,7 +12,8 @@ from ..formats.text import read_lines
 
 PICTURES = (".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".exr", ".hdr")
 LAYOUTS = (".layout.exr", ".layout.png", ".layout.npy")
-_CAPTIONS, _LAYOUTS = ("text", "caption", "prompt"), ("layout_file_name", "conditioning_image")
+_CAPTIONS = ("text", "caption", "prompt")
+_LAYOUTS = ("layout_file_name", "conditioning_image")
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Example:
 Found = Example | str  # or what is wrong
 
 
-def _tidy(lines: Any) -> tuple[str, ...]:
+def _tidy(lines: Iterable[object]) -> tuple[str, ...]:
     return tuple(filter(None, (" ".join(str(line).split()) for line in lines)))
 
 
@@ -61,11 +61,10 @@ def _matterport(folder: Path, split: str, encoding: str | None) -> Iterator[Foun
         faces = (str(row[0]).split("/") for row in np.load(folder / f"{split}.npy"))
         listed = {(scene, face.partition("_")[0]) for scene, _, face in faces}
     for caption in sorted(folder.glob("*/blip3_stitched/*.txt")):
-        scene, view = caption.parent.parent, caption.stem
-        aligned, layout = (
-            scene / f"matterport_aligned_images/{view}.png",
-            scene / f"layout/{view}/layout_distance_map.png",
-        )
+        scene = caption.parent.parent
+        view = caption.stem
+        aligned = scene / f"matterport_aligned_images/{view}.png"
+        layout = scene / f"layout/{view}/layout_distance_map.png"
         if listed is None or (scene.name, view) in listed:
             has_layout = aligned.exists() and layout.exists()
             picture = aligned if has_layout else scene / f"matterport_stitched_images/{view}.png"

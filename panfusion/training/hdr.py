@@ -59,12 +59,15 @@ def range_loss(excess: Excess, linear: Tensor, broad: Tensor, point: Tensor) -> 
     def stops(got: Tensor, want: Tensor) -> Tensor:
         return F.smooth_l1_loss(got.log2(), want.log2(), reduction="none", beta=0.1)
 
-    got, want = linear + excess.broad, linear + broad
+    got = linear + excess.broad
+    want = linear + broad
     lights = irradiance(got + excess.point), irradiance(want + point)
     lighting = stops(*map(luminance, lights)).mean()
     colour = stops(*(light / light.mean(1, keepdim=True) for light in lights)).mean()
     cells = (flux(stops(got + 0.2, want + 0.2)) / (flux((excess.broad > 0).float()) + 0.1)).mean()
-    rest, got, want = flux(luminance(want)), luminance(excess.point), luminance(point)
+    rest = flux(luminance(want))
+    got = luminance(excess.point)
+    want = luminance(point)
     amount = stops(flux(got) + 0.1 * rest, flux(want) + 0.1 * rest).mean()
     shares = (got * areas / (flux(got) + 1e-9) + 1e-6).log()
     place = -(flux(want * shares) / (flux(want) + rest)).mean()
@@ -75,7 +78,8 @@ def make_examples(hdris: list[np.ndarray], count: int, path: Path, seed: int) ->
     """Examples from one group of places, kept in a file and mapped from it."""
     if not path.exists():
         hdris = [exposed(resize(radiance, 2 * ROWS)) for radiance in hdris]
-        details, rng = [detail(radiance) for radiance in hdris], np.random.default_rng(seed)
+        details = [detail(radiance) for radiance in hdris]
+        rng = np.random.default_rng(seed)
         examples = torch.empty(count, FEATURES + 6, CELL_ROWS, 2 * CELL_ROWS, dtype=torch.bfloat16)
         for index in trange(count, desc=path.stem, mininterval=2):
             radiance = vary(hdris, rng) if rng.random() < REAL_SHARE else exposed(sketch(rng, details))
@@ -87,13 +91,16 @@ def make_examples(hdris: list[np.ndarray], count: int, path: Path, seed: int) ->
 
 def train_member(member: int, examples: list[Tensor], budget: Budget, work: Path, device: torch.device) -> RangeNetwork:
     torch.manual_seed(member)
-    network, seen = RangeNetwork().to(device), examples[:member] + examples[member + 1 :]
+    network = RangeNetwork().to(device)
+    seen = examples[:member] + examples[member + 1 :]
 
     def loss(rng: np.random.Generator) -> Tensor:
         rng = rng.spawn(MEMBERS)[member]
         rows = rng.integers((len(seen), len(seen[0])), size=(budget.batch, 2))
         batch = torch.stack([seen[group][index] for group, index in rows]).to(device, torch.float32)
-        batch = batch.roll(int(rng.integers(batch.shape[-1])), -1).flip([-1] * int(rng.integers(2)))
+        batch = batch.roll(int(rng.integers(batch.shape[-1])), -1)
+        if rng.integers(2):
+            batch = batch.flip(-1)
         features, broad, point = batch.split([FEATURES, 3, 3], 1)
         excess = network(features)
         with torch.autocast(device.type, enabled=False):
@@ -107,7 +114,8 @@ def train_range(
     hdris: dict[str, np.ndarray], recipe: RangeRecipe, work: Path, output: Path, device: torch.device
 ) -> None:
     """Train on HDRIs, given by name. All progress is kept in `work`, so the same call resumes."""
-    placed, examples = list(zip(hdris.values(), groups(list(hdris)), strict=True)), []
+    placed = list(zip(hdris.values(), groups(list(hdris)), strict=True))
+    examples = []
     for member in range(MEMBERS):
         own = [radiance for radiance, group in placed if group == member]
         examples.append(make_examples(own, recipe.examples, work / f"examples{member}.pt", member))

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -86,7 +85,8 @@ class _Task(nn.Module):
 
     def __init__(self, model: nn.Module, loss: Loss) -> None:
         super().__init__()
-        self.model, self.loss = model, loss
+        self.model = model
+        self.loss = loss
 
     def forward(self, rng: np.random.Generator) -> Tensor:
         return self.loss(rng)
@@ -102,7 +102,9 @@ def fit(
     """
     model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     device = next(model.parameters()).device
-    accelerator, optimizer, losses = runtime(device), Optimizer(model, budget.muon), []
+    accelerator = runtime(device)
+    optimizer = Optimizer(model, budget.muon)
+    losses = []
     # Machines need share no disk, so the first one's checkpoint is the one that all go on from.
     found = accelerator.is_main_process and checkpoint.exists()
     if saved := broadcast_object_list([found and torch.load(checkpoint, map_location="cpu", weights_only=True)])[0]:
@@ -111,14 +113,23 @@ def fit(
             part.load_state_dict(state)
         losses = saved["losses"]
     task = accelerator.prepare(_Task(model, loss))
-    (board := TensorBoardTracker(checkpoint.stem, checkpoint.parent / "tensorboard", purge_step=len(losses))).start()
+    board = TensorBoardTracker(checkpoint.stem, checkpoint.parent / "tensorboard", purge_step=len(losses))
+    board.start()
 
-    shown: dict[str, Any] = {"initial": len(losses), "mininterval": 2, "disable": not accelerator.is_main_process}
-    for step in (bar := tqdm(range(len(losses), budget.steps), checkpoint.stem, budget.steps, **shown)):
+    bar = tqdm(
+        range(len(losses), budget.steps),
+        desc=checkpoint.stem,
+        total=budget.steps,
+        initial=len(losses),
+        mininterval=2,
+        disable=not accelerator.is_main_process,
+    )
+    for step in bar:
         torch.manual_seed(step)
         model.zero_grad()
         with sdpa_kernel(SDPBackend.MATH) if device.type == "cpu" else nullcontext():  # the fused backward is slower
-            accelerator.backward(value := task(np.random.default_rng(step)))
+            value = task(np.random.default_rng(step))
+            accelerator.backward(value)
         losses.append(accelerator.reduce(value.detach(), "mean").item())
         if not math.isfinite(losses[-1]):
             raise PanFusionError(f"the {checkpoint.stem} loss is {losses[-1]} at step {step}")

@@ -64,7 +64,8 @@ def train_model(
     if base.model.family is not None and not FAMILIES[base.model.family].trainable:
         raise PanFusionError(f"the second branch needs an SD 1.5 or SD 2 base, and this is {base.model.family.upper()}")
     pipe = loading.read(base, torch.device("cpu"), torch.float32)
-    if (height := settings.height or pipe.native_height) % (2 * pipe.size_unit):
+    height = settings.height or pipe.native_height
+    if height % (2 * pipe.size_unit):
         raise PanFusionError(f"the width must be a multiple of {4 * pipe.size_unit}, not {2 * height}")
     pipe.register_to_config(default_height=height, default_views=True)
     pipe.set_progress_bar_config(disable=True)

@@ -3,7 +3,6 @@
 import os
 from datetime import timedelta
 from functools import cache
-from typing import Any
 
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGroupKwargs
@@ -13,7 +12,7 @@ from ..runtime.hardware import choose_dtype
 
 
 @cache
-def _accelerator(kind: str) -> Any:
+def _accelerator(kind: str) -> Accelerator:
     usual = "bf16" if choose_dtype(torch.device(kind)) == torch.bfloat16 else "no"
     if (precision := os.environ.get("ACCELERATE_MIXED_PRECISION", usual)) not in ("no", "bf16"):
         raise PanFusionError(f"this model gives NaN in {precision}; launch with --mixed_precision bf16 or no")
@@ -22,7 +21,7 @@ def _accelerator(kind: str) -> Any:
     return Accelerator(cpu=kind == "cpu", mixed_precision=precision, kwargs_handlers=handlers)
 
 
-def runtime(device: torch.device) -> Any:
+def runtime(device: torch.device) -> Accelerator:
     """In a launch, each process gets its own device of this kind."""
     if "LOCAL_RANK" not in os.environ:
         os.environ.setdefault("ACCELERATE_TORCH_DEVICE", str(device))

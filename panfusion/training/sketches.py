@@ -81,7 +81,8 @@ def room(rng: Rng, textures: list[np.ndarray]) -> np.ndarray:
     low = np.array([*(-size * rng.uniform(0.4, 1.4, 2)), -1.5], np.float32)
     high = np.array([*(size * rng.uniform(0.4, 1.4, 2)), _between(rng, 0.9, 5)], np.float32)
     reach = np.maximum(low / _RAYS, high / _RAYS)
-    axis, points = reach.argmin(-1), _RAYS * reach.min(-1, keepdims=True)
+    axis = reach.argmin(-1)
+    points = _RAYS * reach.min(-1, keepdims=True)
     normals = -np.sign(_RAYS) * np.eye(3, dtype=np.float32)[axis]
     face = 2 * axis + (normals.sum(-1) < 0)  # 4 is the floor and 5 the ceiling
 
@@ -96,13 +97,16 @@ def room(rng: Rng, textures: list[np.ndarray]) -> np.ndarray:
     def panels(where: int, count: int, sizes: np.ndarray) -> np.ndarray:
         """A row of rectangles on one face of the room."""
         across = [index for index in range(3) if index != where // 2]
-        span, pitch = (high - low)[across], sizes[0] * rng.uniform(1.3, 3.5)
+        span = (high - low)[across]
+        pitch = sizes[0] * rng.uniform(1.3, 3.5)
         start = low[across] + span * (rng.uniform(0, 0.6), rng.uniform(0.05, 0.45))
-        u, v = points[..., across[0]] - start[0], points[..., across[1]] - start[1]
+        u = points[..., across[0]] - start[0]
+        v = points[..., across[1]] - start[1]
         inside = (face == where) & (u > 0) & (u < count * pitch) & (u % pitch < sizes[0]) & (v > 0)
         return (inside & ((v % (span[1] / 3) if where == 5 else v) < sizes[1]))[..., None]
 
-    emitted, daylit = np.zeros_like(points), rng.random() < 0.65
+    emitted = np.zeros_like(points)
+    daylit = rng.random() < 0.65
     if daylit:
         outside = _colour(rng, 0.08, rng.uniform(-0.4, 0.1)) * np.exp(textures[1] * rng.uniform(0, 1.5))
         outside *= np.where(0.15 * _noise(rng, 8) + rng.uniform(0, 0.3) < _UP, 1, _between(rng, 0.1, 0.7))
@@ -115,7 +119,8 @@ def room(rng: Rng, textures: list[np.ndarray]) -> np.ndarray:
             emitted += panels(4, 2, rng.uniform(0.4, 1.5, 2)) * frames * albedo * _between(rng, 0.5, 4)
     if not emitted.any() or rng.random() < 0.4:
         flux = ((emitted * _AREAS).sum() / 3 or 1) * _between(rng, 0.1, 3)
-        lamps, kind = np.zeros_like(_UP), rng.random()
+        lamps = np.zeros_like(_UP)
+        kind = rng.random()
         if kind < 0.35:
             lamps += panels(5, 12, np.array([_between(rng, 0.1, 1.3), _between(rng, 0.08, 0.6)]))
         for _ in range(0 if lamps.any() else rng.integers(1, 4 if kind > 0.75 else 9)):
@@ -133,7 +138,8 @@ def room(rng: Rng, textures: list[np.ndarray]) -> np.ndarray:
 def _sky(rng: Rng, sun: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The sky without the sun's disc, and the flux of that disc."""
     angle = np.arccos((_RAYS @ sun).clip(-1, 1))[..., None]
-    low, warmth = np.exp(-_UP.clip(0) * rng.uniform(3, 7)), np.exp(-max(sun[2], 0) * 6) * 1.3
+    low = np.exp(-_UP.clip(0) * rng.uniform(3, 7))
+    warmth = np.exp(-max(sun[2], 0) * 6) * 1.3
     haze = _between(rng, 0.3, 2.5)
     aureole = haze * (2.5 * np.exp(-angle / 0.45) + 9 * np.exp(-angle / rng.uniform(0.06, 0.16))) * (1 + low)
     sky = _colour(rng, 0.08, rng.uniform(-1.1, -0.5)) * (1 + rng.uniform(0.5, 2.5) * low) + low * haze
@@ -153,26 +159,31 @@ def _sky(rng: Rng, sun: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def landscape(rng: Rng, textures: list[np.ndarray]) -> np.ndarray:
-    sun, kind = _direction(rng, -3, 20 if rng.random() < 0.3 else 70), rng.random()
+    sun = _direction(rng, -3, 20 if rng.random() < 0.3 else 70)
+    kind = rng.random()
     sky, flux = _sky(rng, sun)
     if kind < 0.3:  # under trees or cliffs
         covered = _noise(rng, 4, rng.uniform(0.6, 1.05)) + rng.uniform(1, 5) * (_UP - 0.7) < rng.uniform(-1, 2)
     else:
         skyline = _noise(rng, 4)[ROWS // 2] if kind < 0.75 else np.sign(_noise(rng, 8, 0.2)[ROWS // 2])
-        covered = _between(rng, 0.02, 0.45) * (1 + 0.6 * skyline + 0.15 * (kind < 0.75) * _noise(rng, 32)) > _UP
+        covered = _between(rng, 0.02, 0.45) * (1 + 0.6 * skyline + (0.15 if kind < 0.75 else 0) * _noise(rng, 32)) > _UP
     covered |= _UP < 0
-    ground, disc = _UP < -0.04, _disc(sun, rng.uniform(0.3, 0.9))
+    ground = _UP < -0.04
+    disc = _disc(sun, rng.uniform(0.3, 0.9))
     sunny = (disc * ~covered * _AREAS).sum()
     lights = np.where(covered, 0, sky + disc * flux)
 
     normals = np.where(ground, (0, 0, 1), _RAYS * (-0.9, -0.9, 0) + (0, 0, 0.35)).astype(np.float32)
     diffuse = (np.where(covered, 0, sky) * _AREAS * _UP).sum((0, 1)) * np.where(ground, 1, rng.uniform(0.4, 0.9))
-    shadow = _noise(rng, 4, 0.8) > (rng.uniform(-3, 0) if sunny else rng.uniform(0.3, 2.5)) + (kind < 0.3)
+    shadow = _noise(rng, 4, 0.8) > (rng.uniform(-3, 0) if sunny else rng.uniform(0.3, 2.5)) + (1 if kind < 0.3 else 0)
     arriving = (diffuse + flux * (normals @ sun).clip(0)[..., None] * shadow) / np.pi
     if rng.random() < 0.25:  # night, with lamps
-        strength, near, lamps = _between(rng, 2, 100), _between(rng, 0.1, 1), np.zeros_like(sky)
+        strength = _between(rng, 2, 100)
+        near = _between(rng, 0.1, 1)
+        lamps = np.zeros_like(sky)
         for _ in range(rng.choice([0, 1, 4, 10])):
-            direction, colour = _direction(rng, 2, 35), _colour(rng, 0.2, rng.uniform(0, 1.2)) * rng.lognormal()
+            direction = _direction(rng, 2, 35)
+            colour = _colour(rng, 0.2, rng.uniform(0, 1.2)) * rng.lognormal()
             lamps += _disc(direction, _between(rng, 0.5, 1.3)) * colour * (direction[2] + 0.1)
             pool = np.exp((_RAYS @ (direction * (1, 1, -0.3)).astype(np.float32) - 1) * 3)[..., None]
             arriving = arriving + strength * colour * direction[2] * (0.1 * direction[2] + 0.3 * pool) * near
@@ -191,7 +202,8 @@ def landscape(rng: Rng, textures: list[np.ndarray]) -> np.ndarray:
 def sketch(rng: Rng, details: list[np.ndarray]) -> np.ndarray:
     """A room or a landscape, through a lens that scatters about a hundredth of the light."""
     textures = [np.roll(details[index], rng.integers(2 * ROWS), 1) for index in rng.integers(len(details), size=2)]
-    textures[0] = textures[0] * (rng.random() < 0.85)  # small models paint no texture
+    if rng.random() >= 0.85:  # small models paint no texture
+        textures[0] = np.zeros_like(textures[0])
     radiance = torch.from_numpy((room if rng.random() < 0.5 else landscape)(rng, textures).astype(np.float32))
     y, x = (torch.fft.fftfreq(2 * ROWS) * 2 * ROWS).expand(2, -1)
     halo = (1 + x**2 + y[:, None] ** 2) ** -rng.uniform(1.2, 1.7)

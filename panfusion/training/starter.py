@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import torch
 from diffusers import AutoencoderTiny, ControlNetModel, DDIMScheduler, DPMSolverMultistepScheduler, UNet2DConditionModel
+from transformers import CLIPTextModel, PreTrainedTokenizerBase
 
 from ..network.adapter import PanFusionAdapter
 from ..pipeline import PanFusionPipeline
@@ -46,7 +46,7 @@ RECIPES = {
 }
 
 
-def new_autoencoder() -> Any:
+def new_autoencoder() -> AutoencoderTiny:
     return AutoencoderTiny(
         encoder_block_out_channels=(32,) * 4,
         decoder_block_out_channels=(48,) * 4,
@@ -56,7 +56,9 @@ def new_autoencoder() -> Any:
     )
 
 
-def new_pipeline(vae: Any, tokenizer: Any, text_encoder: Any) -> PanFusionPipeline:
+def new_pipeline(
+    vae: AutoencoderTiny, tokenizer: PreTrainedTokenizerBase, text_encoder: CLIPTextModel
+) -> PanFusionPipeline:
     shape = {
         "in_channels": LATENT_CHANNELS,
         "block_out_channels": (64, 96, 128),
@@ -90,7 +92,9 @@ def new_pipeline(vae: Any, tokenizer: Any, text_encoder: Any) -> PanFusionPipeli
         clip_sample=False,
     )
     adapter = PanFusionAdapter.from_unet(unet)
-    return PanFusionPipeline(vae, unet, scheduler, text_encoder, tokenizer, adapter, controlnet, 20, 2.5)
+    return PanFusionPipeline(
+        vae, unet, scheduler, text_encoder, tokenizer, adapter, controlnet, default_steps=20, default_guidance=2.5
+    )
 
 
 def train_starter(recipe: Recipe, work: Path, output: Path, device: torch.device) -> None:
@@ -110,7 +114,6 @@ def train_starter(recipe: Recipe, work: Path, output: Path, device: torch.device
     train_part(batches, pipe.adapter, STARTER, recipe.adapter, work / "adapter.pt")
     # Fresh noise at every step lets a small model mend its own mistakes: windows come out straighter than with DDIM.
     pipe.scheduler = DPMSolverMultistepScheduler.from_config(pipe.scheduler.config, algorithm_type="sde-dpmsolver++")
-    pipe.register_to_config(
-        default_views=False, default_shortcuts=False
-    )  # at this size the second branch does not pay for its time
+    # At this size the second branch is not worth its time.
+    pipe.register_to_config(default_views=False, default_shortcuts=False)
     save(pipe, output, torch.float16)  # stored in half the bytes; it never runs in fp16

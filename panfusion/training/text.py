@@ -8,14 +8,13 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 from random import Random
-from typing import Any
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from tqdm.auto import tqdm
-from transformers import AutoModel, AutoTokenizer, BertTokenizer, CLIPTextConfig, CLIPTextModel
+from transformers import AutoModel, AutoTokenizer, BertTokenizer, CLIPTextConfig, CLIPTextModel, PreTrainedTokenizerBase
 
 from ..prompts import wording
 from .loop import Budget, fit
@@ -23,7 +22,8 @@ from .synthetic.captions import caption
 from .synthetic.subject import Subject, random_subject
 
 TEACHER = "sentence-transformers/all-MiniLM-L6-v2"
-WIDTH, LENGTH = 48, 77
+WIDTH = 48
+LENGTH = 77
 _SPECIAL = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
 
 
@@ -36,7 +36,8 @@ def _caption_words() -> list[str]:
 @torch.no_grad()
 def distil_vocabulary(size: int) -> tuple[list[str], Tensor, Tensor]:
     """Tokens, the teacher's unit vector for each, and how near each comes to a word of the captions."""
-    tokenizer, teacher = AutoTokenizer.from_pretrained(TEACHER), AutoModel.from_pretrained(TEACHER)
+    tokenizer = AutoTokenizer.from_pretrained(TEACHER)
+    teacher = AutoModel.from_pretrained(TEACHER)
     ranked = sorted(tokenizer.vocab, key=tokenizer.vocab.get)  # commonest first
     known = _caption_words()
     letters = [token for token in ranked if re.fullmatch(r"(##)?[!-~]", token)]
@@ -88,7 +89,9 @@ def _sampler(fillers: list[str]) -> Callable[[Random, Subject], tuple[str, set[s
     return sample
 
 
-def train_text_encoder(vocabulary: int, budget: Budget, checkpoint: Path, device: torch.device) -> tuple[Any, Any]:
+def train_text_encoder(
+    vocabulary: int, budget: Budget, checkpoint: Path, device: torch.device
+) -> tuple[PreTrainedTokenizerBase, CLIPTextModel]:
     """A tokenizer and a CLIP text encoder for it."""
     tokens, vectors, nearness = distil_vocabulary(vocabulary)
     tokenizer = BertTokenizer({token: index for index, token in enumerate(tokens)}, model_max_length=LENGTH)
@@ -96,7 +99,8 @@ def train_text_encoder(vocabulary: int, budget: Budget, checkpoint: Path, device
         vocab_size=len(tokens), hidden_size=WIDTH, intermediate_size=3 * WIDTH, num_hidden_layers=3,
         num_attention_heads=4, max_position_embeddings=LENGTH, pad_token_id=0, bos_token_id=2, eos_token_id=3,
     )  # fmt: skip
-    encoder, table = CLIPTextModel(config), _Table(vectors)
+    encoder = CLIPTextModel(config)
+    table = _Table(vectors)
     embedding = encoder.get_input_embeddings()
     encoder.set_input_embeddings(table)
     unrelated = [token for token, near in zip(tokens, nearness, strict=True) if near < 0.4 and token.isalpha()]

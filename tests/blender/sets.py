@@ -38,7 +38,8 @@ def shell(outline=BOX, *, ceiling=True, flipped=False):
 
 def block(low, high, name="Block"):
     bpy.ops.mesh.primitive_cube_add(size=1, location=np.add(low, high) / 2)
-    bpy.context.object.scale, bpy.context.object.name = np.subtract(high, low), name
+    bpy.context.object.scale = np.subtract(high, low)
+    bpy.context.object.name = name
     return bpy.context.object
 
 
@@ -71,7 +72,8 @@ def ball(location, radius=0.5, *, mirror=False):
     material.use_nodes = True
     tree = material.node_tree
     surface = tree.nodes.new("ShaderNodeBsdfAnisotropic" if mirror else "ShaderNodeBsdfDiffuse")
-    surface.inputs[0].default_value, surface.inputs[1].default_value = (1, 1, 1, 1), 0.05 * mirror
+    surface.inputs[0].default_value = (1, 1, 1, 1)
+    surface.inputs[1].default_value = 0.05 * mirror
     tree.links.new(surface.outputs[0], tree.get_output_node("ALL").inputs[0])
     return bpy.context.object
 
@@ -79,9 +81,11 @@ def ball(location, radius=0.5, *, mirror=False):
 def camera(location, rotation=(np.pi / 2, 0, -np.pi / 2), *, panoramic=False):
     """By default it looks along +X."""
     eye = bpy.context.scene.camera = link("Camera", bpy.data.cameras.new("Camera"))
-    eye.location, eye.rotation_euler = location, rotation
+    eye.location = location
+    eye.rotation_euler = rotation
     if panoramic:
-        eye.data.type, eye.data.panorama_type = "PANO", "EQUIRECTANGULAR"
+        eye.data.type = "PANO"
+        eye.data.panorama_type = "EQUIRECTANGULAR"
     return eye
 
 
@@ -96,7 +100,8 @@ def small_importance_map(world):
     """Cycles' automatic one takes over a second to build, which is most of a small render."""
     is_automatic = world is not None and world.cycles.sampling_method == "AUTOMATIC"
     if is_automatic:
-        world.cycles.sampling_method, world.cycles.sample_map_resolution = "MANUAL", 1024
+        world.cycles.sampling_method = "MANUAL"
+        world.cycles.sample_map_resolution = 1024
     yield
     if is_automatic:
         world.cycles.sampling_method = "AUTOMATIC"
@@ -104,9 +109,12 @@ def small_importance_map(world):
 
 def render(width=32, height=32, samples=16, engine="CYCLES"):
     scene = bpy.context.scene
-    scene.render.engine, scene.cycles.samples, scene.cycles.use_denoising = engine, samples, False
+    scene.render.engine = engine
+    scene.cycles.samples = samples
+    scene.cycles.use_denoising = False
     scene.eevee.taa_render_samples = samples
-    scene.render.resolution_x, scene.render.resolution_y = width, height
+    scene.render.resolution_x = width
+    scene.render.resolution_y = height
     scene.render.image_settings.file_format = "OPEN_EXR"
     with tempfile.TemporaryDirectory() as folder:
         scene.render.filepath = str(Path(folder) / "render.exr")
@@ -184,5 +192,6 @@ def instance(things, library=None):
             wanted.collections = ["Flat"]
         collection = wanted.collections[0]
     holder = link("Holder", None)
-    holder.instance_type, holder.instance_collection = "COLLECTION", collection
+    holder.instance_type = "COLLECTION"
+    holder.instance_collection = collection
     return holder

@@ -82,7 +82,8 @@ def test_the_sun_lamp_leaves_the_light_as_it_was_and_follows_the_controls(scene,
 
     ops.sun_lamp()
     ops.adjust(rotation=70, exposure=0.5, temperature=4500)
-    with_lamp, lamp = seen(), scene.panfusion.sun_lamp
+    with_lamp = seen()
+    lamp = scene.panfusion.sun_lamp
     lamp.data.driver_remove("energy")
     lamp.data.energy = 0
     assert seen().mean() < 0.95 * with_lamp.mean()
@@ -125,7 +126,8 @@ def test_the_ground_stays_put_as_the_camera_moves_and_catches_a_shadow(scene, pa
 
     rays = sphere.directions(256)
     paint_world((rays * 2 / np.abs(rays[..., 2:])).clip(-9, 9) + 10)  # each pixel holds its own place on the ground
-    scene.panfusion.shadow_catcher.hide_render, eye.data.lens = True, 2000
+    scene.panfusion.shadow_catcher.hide_render = True
+    eye.data.lens = 2000
     for x, y, z in ((1, 2, 5), (-3, 0.5, 0.5)):
         eye.location = (x, y, z)
         np.testing.assert_allclose(sets.render(4, 4, 1).mean((0, 1))[:2] - 10, (x, y), atol=0.05)

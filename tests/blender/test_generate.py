@@ -10,8 +10,9 @@ import bpy
 import numpy as np
 import pytest
 import sets
+from support import outline_contrast
 
-from panfusion.evaluation.outline import outline_contrast, row_steps
+from panfusion.evaluation.outline import row_steps
 from panfusion.formats.export import encode_exr
 from panfusion.imaging import sphere
 from panfusion.imaging.color import LUMA, to_srgb8
@@ -47,7 +48,8 @@ def test_each_wall_of_the_hdri_lies_in_the_direction_of_its_real_wall(scene):
     turned_or_mirrored = [np.roll(mask, shift, 1) for mask in (real, real[:, ::-1]) for shift in range(0, 256, 8)]
     assert np.argmax([outline_contrast(world, mask) for mask in turned_or_mirrored]) == 0
     # Wall by wall, the painted one reaches as high as the real one: near walls are tall, and far ones low.
-    edges, tops = row_steps(world), real.argmax(0) - 1
+    edges = row_steps(world)
+    tops = real.argmax(0) - 1
     for start, end in zip(sets.ELL, sets.ELL[1:] + sets.ELL[:1], strict=True):
         x, y = np.linspace(start, end, 20).T
         azimuths = np.arctan2(y, x) - (eye.rotation_euler.z + np.pi / 2)
@@ -137,7 +139,8 @@ def test_aces_gives_the_same_light(addon):
         said = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True, **options).stdout
         return re.search(r"result (.*) \| (\S+)", said).groups()
 
-    plain, other = run(), run(OCIO="ocio://cg-config-latest")
+    plain = run()
+    other = run(OCIO="ocio://cg-config-latest")
     assert (plain[0], other[0]) == ("Linear Rec.709", "Linear Rec.709 (sRGB)")
     assert float(other[1]) == pytest.approx(float(plain[1]), rel=0.05)
 
@@ -202,14 +205,15 @@ def test_the_panels_settings_and_the_arguments_mean_the_same(scene):
     collection.objects.link(sets.shell(sets.ELL))
     (eye := sets.link("Eye", None)).location = (0.5, 0.2, 1.2)
     generate("a bedroom", seed=5, collection="Walls", viewpoint_object="Eye")
-    by_arguments, options = sets.pixels(sets.hdri()), scene.panfusion
-    options.prompt, options.size, options.new_seed = "a bedroom", 256, False
-    options.room, options.collection, options.viewpoint, options.viewpoint_object = (
-        "COLLECTION",
-        collection,
-        "OBJECT",
-        eye,
-    )
+    by_arguments = sets.pixels(sets.hdri())
+    options = scene.panfusion
+    options.prompt = "a bedroom"
+    options.size = 256
+    options.new_seed = False
+    options.room = "COLLECTION"
+    options.collection = collection
+    options.viewpoint = "OBJECT"
+    options.viewpoint_object = eye
     assert bpy.ops.panfusion.generate("INVOKE_DEFAULT") == {"FINISHED"}
     np.testing.assert_array_equal(sets.pixels(sets.hdri()), by_arguments)
     assert len(bpy.data.worlds) == 2

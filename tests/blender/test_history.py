@@ -24,7 +24,7 @@ def generate(prompt="a sunny meadow", **options):
 def test_several_seeds_come_as_thumbnails_and_the_picked_one_is_finished(addon, scene):
     sets.shell()
     assert generate("a kitchen", count=3, seed=7, size=512) is None
-    pictures = [addon("jobs.activity").activity.pictures[f"draft {index}"].astype(int) for index in range(3)]
+    pictures = [addon("activity").activity.pictures[f"draft {index}"].astype(int) for index in range(3)]
     ops.pick(index=1)
     finished = to_srgb8(sets.pixels(sets.hdri()))
     assert (finished.shape, scene.panfusion.seed) == ((256, 512, 3), 8)
@@ -35,7 +35,7 @@ def test_several_seeds_come_as_thumbnails_and_the_picked_one_is_finished(addon, 
 def test_the_distance_map_can_be_seen_first(addon, scene):
     sets.slabs(window=True)
     ops.show_room()
-    picture = addon("jobs.activity").activity.pictures["room"]
+    picture = addon("activity").activity.pictures["room"]
     assert picture[128, 256].tolist() == [70, 130, 220]
     assert picture[0, 0, 0] > picture[128, 384, 0]  # the ceiling is nearer than the wall
     assert scene.world is None
@@ -45,7 +45,7 @@ def test_a_viewpoint_outside_the_room_is_said_to_be(addon, scene):
     sets.shell()
     scene.cursor.location.x = 20
     generate()
-    assert "outside the room" in addon("jobs.activity").activity.note
+    assert "outside the room" in addon("activity").activity.note
 
 
 def test_repainting_changes_what_the_camera_sees_or_what_is_painted_white(scene):
@@ -70,7 +70,8 @@ def test_repainting_changes_what_the_camera_sees_or_what_is_painted_white(scene)
 
 def test_a_variation_is_near_the_world_that_it_starts_from():
     before = generate("a kitchen").clip(0, 1)
-    varied, new = generate("a kitchen", strength=0.3, seed=2), generate("a kitchen", seed=2)
+    varied = generate("a kitchen", strength=0.3, seed=2)
+    new = generate("a kitchen", seed=2)
     assert 0 < np.abs(varied.clip(0, 1) - before).mean() < np.abs(new.clip(0, 1) - before).mean() / 2
 
 
@@ -79,7 +80,8 @@ def test_a_panorama_from_a_photo_matches_it_through_the_camera(tmp_path):
     photo = np.dstack([60 + 2 * x, 60 + 3 * y, 120 + 60 * np.sin(x / 6)]).astype(np.uint8)
     (tmp_path / "plate é.png").write_bytes(encoded(photo))
     sets.camera((0, 0, 1), (np.radians(100), 0, 0.8)).data.lens = 28
-    bpy.context.scene.render.resolution_x, bpy.context.scene.render.resolution_y = 72, 48
+    bpy.context.scene.render.resolution_x = 72
+    bpy.context.scene.render.resolution_y = 48
     generate(photo=bpy.data.images.load(str(tmp_path / "plate é.png")).name, size=1024)
     assert np.abs(to_srgb8(sets.render(72, 48, 16)).astype(int) - photo).mean() < 2
 
@@ -95,7 +97,8 @@ def test_the_history_is_kept_with_the_file(scene, tmp_path):
     assert secret.encode() not in (tmp_path / "kept.blend").read_bytes()
 
     bpy.ops.wm.open_mainfile(filepath=str(tmp_path / "kept.blend"))
-    scene, hall = bpy.context.scene, bpy.data.worlds["a hall"]
+    scene = bpy.context.scene
+    hall = bpy.data.worlds["a hall"]
     ops.mark_asset(world="a hall")
     assert (hall.asset_data.description, hall.asset_data.license) == ("a hall", "Apache 2.0")
     assert tuple(hall.preview.image_size) == (256, 128)
@@ -118,7 +121,8 @@ def test_a_file_from_0_1_0_opens_whole_though_its_world_has_no_controls():
     bpy.ops.wm.open_mainfile(filepath=str(Path(__file__).with_name("0.1.0.blend")))
     scene = bpy.context.scene
     assert (scene.panfusion.prompt, scene.panfusion.seed, scene.panfusion.size) == ("a hall with green walls", 3, 64)
-    old, before = scene.world.name, sets.render()
+    old = scene.world.name
+    before = sets.render()
     with pytest.raises(RuntimeError, match="Generate it again"):
         ops.adjust(exposure=1)
     ops.reuse()
@@ -133,7 +137,8 @@ def test_a_file_from_0_1_0_opens_whole_though_its_world_has_no_controls():
 
 def test_a_file_from_0_3_0_renders_as_it_did_and_takes_new_worlds_beside_its_own():
     bpy.ops.wm.open_mainfile(filepath=str(Path(__file__).with_name("0.3.0.blend")))
-    scene, old = bpy.context.scene, bpy.context.scene.world
+    scene = bpy.context.scene
+    old = bpy.context.scene.world
     as_saved = pytest.approx(list(scene["rendered"]), rel=0.01)
     assert sets.render(samples=64).mean((0, 1)) == as_saved
     generate("a sunlit room", room_use="LIGHT")
@@ -149,7 +154,9 @@ def test_a_file_from_0_3_0_renders_as_it_did_and_takes_new_worlds_beside_its_own
 
 def test_the_batch_example_renders_one_picture_for_each_prompt(scene, tmp_path, monkeypatch):
     sets.camera((0, 0, 1))
-    scene.render.engine, scene.cycles.samples, scene.render.resolution_percentage = "CYCLES", 1, 2
+    scene.render.engine = "CYCLES"
+    scene.cycles.samples = 1
+    scene.render.resolution_percentage = 2
     (tmp_path / "prompts.txt").write_text("a sunny meadow\r\n\r\na forest / at night\r\n", "utf-8-sig")
     monkeypatch.setattr("sys.argv", ["blender", "--", str(tmp_path / "prompts.txt"), str(tmp_path / "out")])
     runpy.run_path(str(ROOT / "examples/render_prompts.py"), run_name="__main__")
@@ -160,7 +167,9 @@ def test_the_batch_example_renders_one_picture_for_each_prompt(scene, tmp_path, 
 
 def test_the_command_runs_steps_and_fails_with_a_status(addon, scene, tmp_path, capsys):
     sets.camera((0, 0, 1))
-    scene.render.engine, scene.cycles.samples, scene.render.resolution_percentage = "CYCLES", 1, 2
+    scene.render.engine = "CYCLES"
+    scene.cycles.samples = 1
+    scene.render.resolution_percentage = 2
     steps = ["generate", "a sunny meadow", "--size", "64", "--quality", "draft", "+", "sun-lamp", "+"]
     steps += ["adjust", "--exposure", "-1", "+", "render", tmp_path / "a.png", "+", "save", tmp_path / "a.blend"]
     main = addon("command").main

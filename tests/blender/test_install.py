@@ -2,6 +2,7 @@
 
 import subprocess
 import zipfile
+from pathlib import Path
 
 import bpy
 import pytest
@@ -68,11 +69,24 @@ def test_a_model_is_imported_listed_used_and_removed(addon, scene, server):
 
     bpy.ops.panfusion.import_model(filepath=str(STARTER / "model_index.json"), name="nights", trigger="at night")
     try:
-        assert next(one.name for one in addon("jobs.activity").activity.models if one.default) == "nights"
+        assert next(one.name for one in addon("activity").activity.models if one.default) == "nights"
         bpy.ops.panfusion.generate(prompt="a meadow", size=64)
         assert scene.world["panfusion"]["model"] == "nights"
     finally:
         bpy.ops.panfusion.remove_model(name="nights")
-    assert "nights" not in [one.name for one in addon("jobs.activity").activity.models]
+    assert "nights" not in [one.name for one in addon("activity").activity.models]
     with pytest.raises(RuntimeError, match="Importing failed: there is no model"):
         bpy.ops.panfusion.import_model(filepath="/absent/last.ckpt")
+
+
+def test_the_panel_follows_a_download_by_the_commands_own_report(addon, tmp_path, monkeypatch):
+    monkeypatch.setenv("PANFUSION_HOME", str(tmp_path))
+    log = addon("link.children").tool_log()
+    log.write_text('{"stage": "Downloading", "fraction": 0.25}\nA note about 99%| of it\n{"stage": "Down')
+    assert addon("link.local")._reported_fraction() == 0.25
+
+
+def test_the_network_is_searched_with_the_dnspython_that_the_add_on_brings(addon):
+    assert isinstance(drive(addon("link.discovery").discover(0)), list)
+    brought = Path(bpy.utils.user_resource("EXTENSIONS"), ".local")
+    assert list(brought.rglob("dns/message.py"))

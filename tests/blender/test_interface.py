@@ -50,7 +50,8 @@ class Layout:
 @pytest.fixture
 def draw(addon):
     def everything():
-        shown, sidebar = [], addon("ui.sidebar")
+        shown = []
+        sidebar = addon("ui.sidebar")
         context = SimpleNamespace(
             scene=bpy.context.scene, region=SimpleNamespace(width=300), preferences=bpy.context.preferences
         )
@@ -140,12 +141,12 @@ def test_a_download_goes_on_when_another_file_is_opened(addon, press, monkeypatc
     bpy.ops.wm.read_homefile(use_empty=True)
     assert bpy.app.timers.is_registered(timer)
     wait_until(lambda: timer() is None)
-    assert addon("jobs.activity").activity.note == "sd15-360 is installed"
+    assert addon("activity").activity.note == "sd15-360 is installed"
 
 
 def test_the_work_waits_while_the_artist_renders_or_drags(addon, scene, press, monkeypatch):
     timer = press("generate", **QUICK)
     monkeypatch.setattr(addon("jobs.timer"), "_is_scene_in_use", lambda: True)
-    monkeypatch.setattr(addon("jobs.activity").activity, "advance", lambda: pytest.fail("it went on"))
+    monkeypatch.setattr(addon("activity").activity, "advance", lambda: pytest.fail("it went on"))
     assert timer() is not None
     ops.cancel()

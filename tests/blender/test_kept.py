@@ -144,7 +144,8 @@ def test_the_sun_is_there_once_wherever_the_world_or_the_lamp_goes(scene, tmp_pa
     generate()
     want = like(seen(256), 0.03)
     ops.sun_lamp()
-    source, lamp = scene.world, scene.panfusion.sun_lamp
+    source = scene.world
+    lamp = scene.panfusion.sun_lamp
     scene.collection.children.link(lights := bpy.data.collections.new("Lights"))
     scene.collection.objects.unlink(lamp)
     lights.objects.link(lamp)
@@ -178,8 +179,10 @@ def test_the_artists_edits_to_the_lamp_and_the_catcher_last(scene, tmp_path):
     generate()
     ops.sun_lamp()
     ops.ground()
-    lamp, catcher = scene.panfusion.sun_lamp, scene.panfusion.shadow_catcher
-    lamp.name, lamp.data.angle = "Key", 0.25
+    lamp = scene.panfusion.sun_lamp
+    catcher = scene.panfusion.shadow_catcher
+    lamp.name = "Key"
+    lamp.data.angle = 0.25
     lamp.keyframe_insert("hide_render", frame=7)
     lamp.light_linking.receiver_collection = bpy.data.collections.new("Hero")
     catcher.data.vertices[0].co.z = 0.5
@@ -204,7 +207,9 @@ def test_the_artists_edits_to_the_lamp_and_the_catcher_last(scene, tmp_path):
 
 def test_the_command_renders_a_still_from_a_scene_whose_output_is_a_video(addon, scene, tmp_path):
     sets.camera((0, 0, 1))
-    scene.render.engine, scene.cycles.samples, scene.render.resolution_percentage = "CYCLES", 1, 1
+    scene.render.engine = "CYCLES"
+    scene.cycles.samples = 1
+    scene.render.resolution_percentage = 1
     output = scene.render.image_settings
     if bpy.app.version >= (5, 0):
         output.media_type = "VIDEO"
@@ -213,7 +218,9 @@ def test_the_command_renders_a_still_from_a_scene_whose_output_is_a_video(addon,
     assert ([path.name for path in tmp_path.iterdir()], output.file_format) == (["a.png"], "FFMPEG")
     if bpy.app.version >= (5, 0):
         output.media_type = "IMAGE"
-    output.file_format, output.color_mode, output.color_depth = "PNG", "RGBA", "16"
+    output.file_format = "PNG"
+    output.color_mode = "RGBA"
+    output.color_depth = "16"
     assert addon("command").main(["render", str(tmp_path / "a.jpg")]) == 0
     assert (output.file_format, output.color_mode, output.color_depth) == ("PNG", "RGBA", "16")
 
@@ -232,7 +239,8 @@ def test_eevee_keeps_a_sun_that_is_too_bright_for_a_half_float(addon, scene):
     header = {"light": json.dumps(asdict(main_light(radiance)))}
     scene.world = addon("scene.world").create(encode_exr(radiance, {}), "0", header, {})
     ball_outdoors()
-    scene.world.cycles.sampling_method, scene.world.cycles.sample_map_resolution = "MANUAL", 4096  # for so small a sun
+    scene.world.cycles.sampling_method = "MANUAL"  # for so small a sun
+    scene.world.cycles.sample_map_resolution = 4096  # for so small a sun
     scene.world.node_tree.get_output_node("CYCLES").inputs[0].links[0].from_node.inputs[1].default_value = 0.5
     assert sets.render(16, 16, 4, sets.EEVEE).mean((0, 1)) == like(seen(), 0.05)
 

@@ -91,9 +91,12 @@ def test_a_backend_that_cannot_start_gives_its_last_words(addon, monkeypatch, tm
 
 
 def test_a_job_shows_previews_and_opening_another_file_cancels_it(addon, scene, server, monkeypatch):
-    generation, activity = addon("link.generation"), addon("jobs.activity").activity
-    client, seen = drive(generation.Backend(server.url).connect()), []
-    followed, follow = [], generation._follow
+    generation = addon("link.generation")
+    activity = addon("activity").activity
+    client = drive(generation.Backend(server.url).connect())
+    seen = []
+    followed = []
+    follow = generation._follow
     monkeypatch.setattr(generation, "_follow", lambda to, job: followed.append(job.id) or follow(to, job))
     activity.needs_scene = True
     activity.steps = generation.generate(client, {"prompt": "a beach", "steps": 500})
@@ -114,8 +117,10 @@ def test_the_model_is_unloaded_before_a_render(scene, server):
 
 def test_a_gpu_backend_with_no_model_asks_the_artist_and_gives_a_script_the_starter(addon, server, monkeypatch):
     """This backend has no GPU, so its answers are made those of one that has."""
-    requests, generation = addon("jobs.requests"), addon("link.generation")
-    client, generate = drive(generation.Backend(server.url).connect()), generation.generate
+    requests = addon("jobs.requests")
+    generation = addon("link.generation")
+    client = drive(generation.Backend(server.url).connect())
+    generate = generation.generate
     monkeypatch.setattr(generation, "generate", lambda to, it: generate(to, {"model": "diffusion360"} | it))
     monkeypatch.setattr(
         type(client), "models", lambda _: [SimpleNamespace(default=True, installed=False, kind="depth")]

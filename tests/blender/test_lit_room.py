@@ -30,7 +30,9 @@ def stops_from_grey():
 def sun_patch():
     """The share of the picture that is far brighter than middle grey for the sun's direct light alone."""
     scene = bpy.context.scene
-    lamp, bounces, scene.cycles.diffuse_bounces = scene.panfusion.sun_lamp, scene.cycles.diffuse_bounces, 0
+    lamp = scene.panfusion.sun_lamp
+    bounces = scene.cycles.diffuse_bounces
+    scene.cycles.diffuse_bounces = 0
     lamp.visible_diffuse = False
     without = picture(8)
     lamp.visible_diffuse = True
@@ -57,7 +59,8 @@ def state():
 
 
 def test_each_seed_puts_a_sun_patch_somewhere_else_in_a_well_exposed_room(scene):
-    room, directions = sets.finished_room(), set()
+    room = sets.finished_room()
+    directions = set()
     for seed in (1, 2, 3):
         assert generate(seed=seed)["use"] == "LIGHT"
         assert sun_patch() > 0.02
@@ -80,10 +83,12 @@ def test_the_portal_fills_the_window_and_lessens_the_noise(scene):
 
     def noise():
         scene.cycles.seed = 1
-        first, scene.cycles.seed = picture(8), 2
+        first = picture(8)
+        scene.cycles.seed = 2
         return np.abs(first - picture(8)).mean()
 
-    with_portal, portal.hide_render = noise(), True
+    with_portal = noise()
+    portal.hide_render = True
     assert with_portal < 0.7 * noise()
 
 
@@ -96,7 +101,8 @@ def test_the_sun_passes_the_glass_however_the_room_is_built(scene, tmp_path, way
         sets.instance(room, tmp_path / "flat.blend")
     else:
         sets.instance(room).scale = (100,) * 3
-        scene.unit_settings.scale_length, scene.camera.data.clip_end = 0.01, 1e4
+        scene.unit_settings.scale_length = 0.01
+        scene.camera.data.clip_end = 1e4
         scene.camera.location *= 100
     generate()
     bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "lit.blend"))
@@ -107,7 +113,8 @@ def test_the_sun_passes_the_glass_however_the_room_is_built(scene, tmp_path, way
 
 def test_the_exposure_allows_for_the_view_settings_dark_textures_and_the_artists_lamps(scene):
     sets.finished_room()
-    tree, image = bpy.data.materials["Cream"].node_tree, bpy.data.images.new("Dark", 8, 8)
+    tree = bpy.data.materials["Cream"].node_tree
+    image = bpy.data.images.new("Dark", 8, 8)
     image.generated_color = (0.25, 0.22, 0.2, 1)
     (texture := tree.nodes.new("ShaderNodeTexImage")).image = image
     tree.links.new(texture.outputs[0], tree.nodes["Principled BSDF"].inputs["Base Color"])
@@ -277,7 +284,8 @@ def test_restore_and_one_undo_take_all_of_it_back_and_the_history_brings_it_agai
 def test_another_scene_with_the_same_glass_renders_as_before_and_this_one_needs_no_add_on(scene, tmp_path):
     sets.finished_room()
     (own := sets.link("Sun", bpy.data.lights.new("Sun", "SUN"))).rotation_euler = (0, 1, 0)
-    before, other = picture(), scene.copy()
+    before = picture()
+    other = scene.copy()
     scene.collection.objects.unlink(own)
     generate()
     lit = picture()

@@ -14,11 +14,15 @@ PLACES = [(0, 0, 1.5), (2.2, 0, 1.5), (-1.4, 1.2, 1), (1.8, -2.3, 2), (-1.3, -2.
 
 def balls():
     """The luminance of the four quarters of a white ball at each place, from the side."""
-    seen, ball = [], sets.ball(PLACES[0], 0.1)
+    seen = []
+    ball = sets.ball(PLACES[0], 0.1)
     camera = sets.camera(PLACES[0], (np.pi / 2, 0, 0))
-    camera.data.type, camera.data.ortho_scale, camera.data.clip_start = "ORTHO", 0.14, 0.01
+    camera.data.type = "ORTHO"
+    camera.data.ortho_scale = 0.14
+    camera.data.clip_start = 0.01
     for place in PLACES:
-        ball.location, camera.location = place, np.subtract(place, (0, 0.2, 0))
+        ball.location = place
+        camera.location = np.subtract(place, (0, 0.2, 0))
         seen.append((sets.render(8, 8, 256) @ LUMA).reshape(2, 4, 2, 4).mean((1, 3)))
     bpy.data.batch_remove([ball, camera])
     return np.array(seen)

@@ -11,7 +11,9 @@ from panfusion.imaging import sphere
 
 pytestmark = pytest.mark.usefixtures("server", "scene")
 ops = bpy.ops.panfusion
-EYE, LOW, HIGH = np.array([0.5, -0.5, 1.5]), np.array([-2, -3, 0]), np.array([3, 2, sets.HEIGHT])
+EYE = np.array([0.5, -0.5, 1.5])
+LOW = np.array([-2, -3, 0])
+HIGH = np.array([3, 2, sets.HEIGHT])
 
 
 def painted(eye, height):
@@ -24,7 +26,8 @@ def painted(eye, height):
 @pytest.fixture
 def lit(addon, scene):
     def light(unit=1, quarter_turns=0):
-        scene.unit_settings.scale_length, scene.cursor.location = unit, EYE / unit
+        scene.unit_settings.scale_length = unit
+        scene.cursor.location = EYE / unit
         (room := sets.shell()).scale = (1 / unit,) * 3
         ops.generate(prompt="a room", seed=1, size=64, quality="DRAFT")
         ops.project(enable=False)
@@ -50,7 +53,8 @@ def test_the_mesh_stands_in_the_rooms_place_and_glows_as_the_panorama_did(scene,
     ops.explore()
     assert (list(bpy.context.view_layer.objects.selected), bpy.context.view_layer.objects.active) == ([room], room)
     sets.camera((moved := EYE + np.array([-0.8, 0.9, -0.3])) / unit, panoramic=True)
-    seen, want = sets.render(128, 64, 8), painted(moved, 64)
+    seen = sets.render(128, 64, 8)
+    want = painted(moved, 64)
     assert np.percentile(np.abs(seen - want), 90) < 0.01
     assert seen.max() == pytest.approx(100, rel=0.01)
     np.testing.assert_allclose(sphere.flux(seen), sphere.flux(painted(moved, 256)), rtol=0.04)
@@ -70,7 +74,8 @@ def test_it_lights_a_ball_as_the_world_did_and_with_little_noise(scene, lit):
 
 
 def test_the_place_comes_and_goes_with_its_world_and_is_saved(scene, lit, tmp_path):
-    room, original = lit(), scene.world.name
+    room = lit()
+    original = scene.world.name
     bpy.data.orphans_purge()
     before = counts()
     ops.explore(step_count=0)

@@ -51,7 +51,8 @@ def test_a_window_is_far_whatever_stands_outside_it(read):
     props = [*sets.props(), sets.block((3.1, -1, 0.9), (3.11, 1, 2.2), "Glass")]
     sets.block((-500, -500, -1), (500, 500, -0.5), "Ground")
     sets.block((20, -30, -0.5), (30, 30, 15), "Neighbour")
-    room, points = read(), sphere.directions(256) * TRUTH[..., None]
+    room = read()
+    points = sphere.directions(256) * TRUTH[..., None]
     off_centre = np.maximum(np.abs(points[..., 1]), np.abs(points[..., 2] - 0.05) / 0.65) + 9 * (points[..., 0] < 2.99)
     assert np.isposinf(room.distances[off_centre < 0.85]).all()
     np.testing.assert_allclose(room.distances[off_centre > 1.01], TRUTH[off_centre > 1.01], rtol=1e-3)
@@ -77,7 +78,9 @@ def test_walls_of_instanced_panels(read):
         turn = side * np.pi / 2
         for step, row in np.ndindex(5, 4):
             holders.append(holder := sets.link("Holder", None))
-            holder.instance_type, holder.instance_collection, holder.rotation_euler.z = "COLLECTION", panel, turn
+            holder.instance_type = "COLLECTION"
+            holder.instance_collection = panel
+            holder.rotation_euler.z = turn
             holder.location = (corner[0] + step * np.cos(turn), corner[1] + step * np.sin(turn), row * 0.7)
     sets.props()
     assert_is(read())
@@ -91,7 +94,8 @@ def test_modifiers_and_mirrored_scale_are_applied(read):
     room.scale.x = -1
     assert_is(read([room]))
     solid = room.modifiers.new("Thick", "SOLIDIFY")
-    solid.thickness, solid.offset = 0.4, 0
+    solid.thickness = 0.4
+    solid.offset = 0
     assert np.median(TRUTH - read([room]).distances) > 0.1
 
 
@@ -151,7 +155,8 @@ def test_a_cursor_on_the_floor_stands_up_even_inside_the_default_cube(read, heig
 
 
 def test_chosen_objects_are_taken_as_they_are(read):
-    room, (sofa, *_) = sets.shell(), sets.props()
+    room = sets.shell()
+    (sofa, *_) = sets.props()
     assert_is(read([room]))
     assert read([room, sofa]).distances[145, 256] < TRUTH[145, 256] - 0.4
 
@@ -244,7 +249,8 @@ def test_a_double_height_room_keeps_both_storeys_and_its_gallery(read, at):
 
 
 def test_a_collection_instance_gives_its_shell_without_its_furniture_or_what_is_hidden(read):
-    walls, partitions = sets.slabs(), [sets.block((x, -3, 0), (x + 0.1, 2, sets.HEIGHT)) for x in (1, -1)]
+    walls = sets.slabs()
+    partitions = [sets.block((x, -3, 0), (x + 0.1, 2, sets.HEIGHT)) for x in (1, -1)]
     holder = sets.instance([*walls, *sets.props(), *partitions])
     partitions[0].hide_render = True
     holder.instance_collection.children.link(hidden := bpy.data.collections.new("Cutters"))
@@ -289,11 +295,14 @@ def test_with_no_room_no_layout_is_saved(scene, tmp_path):
 def test_the_rays_meet_what_blenders_own_do(addon):
     from mathutils.bvhtree import BVHTree
 
-    rng, rays = np.random.default_rng(0), addon("room.rays")
+    rng = np.random.default_rng(0)
+    rays = addon("room.rays")
     vertices = (rng.normal(size=(300, 1, 3)) * 4 + rng.normal(size=(300, 3, 3)) * rng.random((300, 1, 1)) * 3).reshape(
         -1, 3
     )
-    vertices[0], triangles = (0, 0, 2), np.arange(900).reshape(-1, 3)  # a corner straight overhead
+    # a corner straight overhead
+    vertices[0] = (0, 0, 2)
+    triangles = np.arange(900).reshape(-1, 3)
     tree = BVHTree.FromPolygons(vertices.tolist(), triangles.tolist())
     want = np.array([tree.ray_cast((0, 0, 0), ray)[3] or np.inf for ray in rays.directions(48).reshape(-1, 3)])
     np.testing.assert_allclose(rays.nearest(vertices, triangles, 48).ravel(), want, rtol=1e-3)

@@ -6,14 +6,19 @@ from panfusion.imaging import sphere
 from panfusion.imaging.color import to_srgb
 
 HEIGHT = 128
-LOW, HIGH = np.array([-2, -3, -1.6]), np.array([3, 2, 1.2])
-CUPBOARD, LAMP = np.array([(1.2, -0.9, -1.6), (1.6, -0.1, 0.3)]), np.array([(-1.4, 0.8, 0.8), (-1, 1.2, 0.85)])
-SKY, RED, BRIGHT = (0.3, 0.5, 0.9), (0.8, 0.05, 0.05), 60
+LOW = np.array([-2, -3, -1.6])
+HIGH = np.array([3, 2, 1.2])
+CUPBOARD = np.array([(1.2, -0.9, -1.6), (1.6, -0.1, 0.3)])
+LAMP = np.array([(-1.4, 0.8, 0.8), (-1, 1.2, 0.85)])
+SKY = (0.3, 0.5, 0.9)
+RED = (0.8, 0.05, 0.05)
+BRIGHT = 60
 
 
 def _meets(box, eye, rays):
     ends = (box[:, None, None] - eye) / rays
-    enter, leave = ends.min(0).max(-1), ends.max(0).min(-1)
+    enter = ends.min(0).max(-1)
+    leave = ends.max(0).min(-1)
     return np.where((enter < leave) & (enter > 0), enter, np.inf)
 
 
@@ -24,10 +29,12 @@ def trace(rays, eye=(0, 0, 0), *, furnished=True):
     points = eye + far[..., None] * rays
     colours = 0.3 + 0.2 * np.sin(points @ np.array([(3, 1, 0), (0, 3, 2), (2, 0, 3)]))
     window = (points[..., 1] > 1.999) & (np.abs(points[..., 0] - 0.5) < 0.8) & (np.abs(points[..., 2]) < 0.6)
-    far[window], colours[window] = np.inf, SKY
+    far[window] = np.inf
+    colours[window] = SKY
     for box, colour in ((CUPBOARD, RED), (LAMP, BRIGHT)) if furnished else ():
         met = _meets(box, eye, rays)
-        colours[met < far], far = colour, np.minimum(met, far)
+        colours[met < far] = colour
+        far = np.minimum(met, far)
     return far.astype(np.float32), colours.astype(np.float32)
 
 
@@ -57,12 +64,15 @@ def splat(vertices, eye, side):
     turns += [1 - 2 * (x * x + z * z), 2 * (y * z - w * x), 2 * (x * z - w * y), 2 * (y * z + w * x)]
     turns = np.stack([*turns, 1 - 2 * (x * x + y * y)], -1).reshape(-1, 3, 3)
     axes = turns * np.exp(columns("scale_0", "scale_1", "scale_2"))[:, None]
-    colours, opacity = 0.5 + 0.28209479 * columns("f_dc_0", "f_dc_1", "f_dc_2"), 1 / (1 + np.exp(-vertices["opacity"]))
-    picture, clear = np.zeros((side, side, 3)), np.ones((side, side))
+    colours = 0.5 + 0.28209479 * columns("f_dc_0", "f_dc_1", "f_dc_2")
+    opacity = 1 / (1 + np.exp(-vertices["opacity"]))
+    picture = np.zeros((side, side, 3))
+    clear = np.ones((side, side))
     for one in shown:
         x, y, z = points[one]
         flat = side / 2 / z * np.array([(1, 0, -x / z), (0, 1, -y / z)]) @ axes[one]
-        covariance, centre = flat @ flat.T + 0.3 * np.eye(2), side / 2 * (1 + points[one, :2] / z) - 0.5
+        covariance = flat @ flat.T + 0.3 * np.eye(2)
+        centre = side / 2 * (1 + points[one, :2] / z) - 0.5
         reach = 3 * np.sqrt(covariance.diagonal())
         (left, top), (right, bottom) = (np.ceil(centre + sign * reach).clip(0, side).astype(int) for sign in (-1, 1))
         offsets = np.moveaxis(np.mgrid[top:bottom, left:right][::-1], 0, -1) - centre

@@ -45,7 +45,8 @@ def test_the_command_writes_steps_and_gaussians_that_show_the_room(command, file
     names = ["x", "y", "z", "nx", "ny", "nz", "f_dc_0", "f_dc_1", "f_dc_2", *(f"f_rest_{n}" for n in range(45))]
     names += ["opacity", "scale_0", "scale_1", "scale_2", "rot_0", "rot_1", "rot_2", "rot_3"]
     assert vertices.dtype == np.dtype([(name, "<f4") for name in names])
-    seen, view = to_linear(places.splat(vertices, (0.5, 0, 0), 64).clip(0, 1)), View(0, 0, 90, 64, 64)
+    seen = to_linear(places.splat(vertices, (0.5, 0, 0), 64).clip(0, 1))
+    view = View(0, 0, 90, 64, 64)
     truth = view.take(panorama((0, -0.5, 0)))
     assert psnr(seen, truth) > max(22, psnr(view.take(panorama()), truth) + 8)
 
@@ -62,7 +63,8 @@ def test_the_model_paints_the_holes_and_nothing_else(command, files, tmp_path):
 
 
 def test_a_second_run_replaces_the_first_and_never_another_file(command, files, tmp_path):
-    out, given = tmp_path / "out", ("--layout", files[1], "--no-furniture", *SHORT)
+    out = tmp_path / "out"
+    given = ("--layout", files[1], "--no-furniture", *SHORT)
     command("explore", files[0], *given, "-o", out)
     (out / "notes.txt").write_text("mine")
     with pytest.raises(SystemExit, match=r"step_01\.exr, which is an input"):

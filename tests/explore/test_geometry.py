@@ -94,7 +94,8 @@ def test_a_large_panorama_keeps_its_detail():
 
 @pytest.mark.parametrize("height", [48, 300])
 def test_a_map_of_another_size_keeps_its_edges_and_its_planes(height):
-    got, want = surface.regrid(1 / distances(), height), 1 / distances(height)
+    got = surface.regrid(1 / distances(), height)
+    want = 1 / distances(height)
     assert np.median(np.abs(got - want)) < 1e-3
     between = (got > 0.01) & (got < 0.2)  # no surface is that far
     assert not between.any()
@@ -112,7 +113,8 @@ def test_any_distances_give_finite_steps(seed):
 
 def flawed_network():
     """The true inverse depth of each view in turn: blurred, warped by 3%, and at a scale and a shift of its own."""
-    rng, views = np.random.default_rng(0), iter(depth.VIEWS)
+    rng = np.random.default_rng(0)
+    views = iter(depth.VIEWS)
 
     def network(picture):
         rays = next(views).rays()[3::7, 3::7]
@@ -126,7 +128,8 @@ def flawed_network():
 
 
 def test_a_depth_model_is_aligned_to_the_layout_and_adds_only_the_furniture():
-    layout, truth = 1 / distances(furnished=False), 1 / distances()
+    layout = 1 / distances(furnished=False)
+    truth = 1 / distances()
     got = depth.furnish(layout, depth.estimate(flawed_network(), panorama(), layout, Monitor()))
     furniture = truth > 1.2 * layout
     assert np.median(np.abs(got[furniture] / truth[furniture] - 1)) < 0.05
@@ -143,7 +146,8 @@ def test_with_no_layout_the_cameras_height_gives_the_scale(camera_height):
 
 def test_a_frame_in_an_opening_stays_with_the_wall():
     layout = 1 / distances(256, furnished=False)
-    framed, opening = depth.with_frames(layout), layout == 0
+    framed = depth.with_frames(layout)
+    opening = layout == 0
     assert np.array_equal(framed[~opening], layout[~opening])
     assert framed[opening & surface.grown(~opening)].min() > 0.35  # that wall is 2 to 2.5 m away
     assert 0.75 < (framed == 0).sum() / opening.sum() < 0.9

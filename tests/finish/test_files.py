@@ -86,7 +86,8 @@ def test_grey_is_grey_and_16_bits_keep_their_steps():
 def test_other_primaries_are_converted_and_an_overflowed_sun_stays_a_sun():
     acescg = (0.713, 0.293, 0.165, 0.830, 0.128, 0.044, 0.32168, 0.33767)
     pixels = np.full((32, 64, 3), (6.131, 0.702, 0.206), np.float16)  # Rec.709's red, times ten
-    pixels[5, 5], pixels[6, 6] = np.inf, np.nan
+    pixels[5, 5] = np.inf
+    pixels[6, 6] = np.nan
     OpenEXR.File({"chromaticities": acescg}, {"RGB": pixels}).write(stream := io.BytesIO())
     picture = decode_picture(stream.getvalue())
     np.testing.assert_allclose(picture.linear[0, 0], (10, 0, 0), atol=0.25)

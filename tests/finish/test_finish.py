@@ -98,7 +98,9 @@ def test_real_esrgan_is_fetched_and_named_in_the_result(hub, run):
     source = CATALOGUE["real-esrgan"].source
     (hub.root / source.repo).mkdir(parents=True, exist_ok=True)
     save_file(architectures.ESRGAN(num_filters=8, num_blocks=1).state_dict(), hub.root / source.repo / source.file)
-    plain, neural, later = run(steps=4), run(steps=4, upscaler="neural", size=2048), run(steps=4)
+    plain = run(steps=4)
+    neural = run(steps=4, upscaler="neural", size=2048)
+    later = run(steps=4)
     methods = [json.loads(one.header["settings"])["upscaler"] for one in (plain, neural, later)]
     assert methods == ["bicubic", "real-esrgan+bicubic", "real-esrgan"]
     assert [one.header["licence"] for one in (plain, neural)] == ["Apache 2.0", "Apache 2.0 + BSD 3-Clause"]
@@ -156,9 +158,11 @@ def test_a_variation_departs_as_far_as_its_strength(run):
 
 
 def test_repainting_changes_nothing_outside_the_mask(run, hdris):
-    source, mask = encode_exr(hdris["sunrise"] * 500, {}), np.zeros((512, 1024), np.uint8)
+    source = encode_exr(hdris["sunrise"] * 500, {})
+    mask = np.zeros((512, 1024), np.uint8)
     mask[150:330, :130] = mask[150:330, -90:] = 255
-    before, after = read_exr(source)[0], read_exr(run("a city", image=source, mask=encoded(mask)).encode("exr"))[0]
+    before = read_exr(source)[0]
+    after = read_exr(run("a city", image=source, mask=encoded(mask)).encode("exr"))[0]
     np.testing.assert_array_equal(after[mask == 0], before[mask == 0])
     assert relative_error(after[mask > 0], before[mask > 0]) > 0.1
     assert 0.3 < np.median(after[mask > 0]) / np.median(before[mask > 0]) < 3

@@ -48,7 +48,8 @@ def test_every_seed_has_one_hard_sun_where_it_was_offered_with_a_real_days_share
         result = runner.run(
             GenerateRequest(prompt=prompt, outside="", sun_places=OFFERED, seed=seed, size=512, quality="draft")
         )
-        light, direction = json.loads(result.header["light"]), sphere.axes(*place)[0]
+        light = json.loads(result.header["light"])
+        direction = sphere.axes(*place)[0]
         assert direction @ light["direction"] > np.cos(np.radians(1))
         assert 0.4 < light["share"] < 0.8
         assert light["angle"] < 2
@@ -97,8 +98,11 @@ def test_the_glow_moves_with_the_sun_and_the_ground_only_turns():
 
 
 def test_the_sources_and_what_is_left_add_up_to_the_panorama():
-    rays, radiance = sphere.directions(128), np.full((128, 256, 3), 0.2, np.float32)
-    lamp, window = sphere.axes(30, 60)[0], sphere.axes(180, 0)[0]  # the window lies across the wrap
+    rays = sphere.directions(128)
+    radiance = np.full((128, 256, 3), 0.2, np.float32)
+    # the window lies across the wrap
+    lamp = sphere.axes(30, 60)[0]
+    window = sphere.axes(180, 0)[0]
     radiance[rays @ lamp > np.cos(np.radians(3))] = (300, 200, 100)
     radiance[rays @ window > np.cos(np.radians(12))] = 6
     found = find_sources(radiance)

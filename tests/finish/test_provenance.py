@@ -29,7 +29,8 @@ def test_a_variation_keeps_the_licence_through_every_format_and_says_each_once(r
 
 
 def test_so_do_repainting_enhancing_and_growing_from_a_photo(run):
-    image, mask = ENCODERS["exr"](PIXELS, THEIRS), encoded(np.full((32, 64), 255, np.uint8))
+    image = ENCODERS["exr"](PIXELS, THEIRS)
+    mask = encoded(np.full((32, 64), 255, np.uint8))
     for options in ({"image": image, "mask": mask}, {"image": image, "task": "enhance"}, {"photo": image, "fov": 60}):
         assert run(**options).header.items() >= BOTH.items()
 
@@ -46,7 +47,8 @@ def test_another_makers_notice_is_kept_and_the_lack_of_one_is_said(run):
 def test_a_notice_keeps_its_letters(encoding):
     notice = "© Zoë".encode(encoding)
     (exif := Image.Exif())[0x8298] = notice
-    blank, plain = "x" * len(notice), encoded(np.zeros((32, 64), np.uint8), "JPEG")
+    blank = "x" * len(notice)
+    plain = encoded(np.zeros((32, 64), np.uint8), "JPEG")
     record = b"\x1c\2\x74" + len(notice).to_bytes(2) + notice
     resource = b"Photoshop 3.0\0" + b"8BIM\4\4\0\0" + len(record).to_bytes(4) + record
     for data in (

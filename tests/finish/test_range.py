@@ -26,7 +26,8 @@ def test_real_hdris_are_lit_far_better_than_by_the_clipped_picture(hdris):
 
 def test_well_exposed_pixels_stay_as_they_are_and_none_gets_darker(hdris):
     for truth in hdris.values():
-        linear, radiance = from_srgb8(to_srgb8(truth)), expand(to_srgb8(truth))
+        linear = from_srgb8(to_srgb8(truth))
+        radiance = expand(to_srgb8(truth))
         exposed = linear.max(-1) < KNEE
         assert radiance.dtype == np.float32
         np.testing.assert_array_equal(radiance[exposed], linear[exposed])
@@ -36,14 +37,16 @@ def test_well_exposed_pixels_stay_as_they_are_and_none_gets_darker(hdris):
 def test_a_real_sun_comes_back_small_bright_and_in_its_place(hdris):
     truth = hdris["sunrise"]
     radiance = expand(to_srgb8(truth))
-    want, got = main_light(truth), main_light(radiance)
+    want = main_light(truth)
+    got = main_light(radiance)
     assert np.degrees(np.arccos(np.dot(want.direction, got.direction))) < 15  # its glare is a wide white patch
     assert got.angle < 2
     assert radiance.max() > 2000 * np.median(radiance[:200])
 
 
 def test_the_wrap_is_no_special_place_and_the_random_state_is_left_alone(hdris):
-    image, state = to_srgb8(hdris["sunrise"]), torch.get_rng_state()
+    image = to_srgb8(hdris["sunrise"])
+    state = torch.get_rng_state()
     shift = -image.sum((0, 2)).argmax() // 64 * 64  # puts the sun on the seam
     np.testing.assert_allclose(expand(np.roll(image, shift, 1)), np.roll(expand(image), shift, 1), rtol=0.02, atol=0.01)
     assert torch.equal(state, torch.get_rng_state())
@@ -79,7 +82,8 @@ def test_suns_shine_snow_clouds_and_walls_do_not_and_night_is_dark(runner):
 
 @pytest.mark.parametrize(("yaw", "pitch", "diameter"), [(180, 10, 1.5), (40, 88, 3), (-70, 35, 30)])
 def test_a_light_is_measured(yaw, pitch, diameter):
-    direction, radius = sphere.axes(yaw, pitch)[0], np.radians(diameter / 2)
+    direction = sphere.axes(yaw, pitch)[0]
+    radius = np.radians(diameter / 2)
     disc = (sphere.directions(1024) @ direction > np.cos(radius))[..., None]
     light = main_light((0.2 + disc * np.float32([6, 4.5, 3]) / sphere.flux(disc * 1.0)).astype(np.float32))
     assert np.dot(light.direction, direction) > np.cos(np.radians(0.2))

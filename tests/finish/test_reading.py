@@ -169,7 +169,8 @@ def test_a_part_of_a_sphere_is_placed_and_the_rest_filled(left, top, width, heig
 
 def test_the_filling_keeps_the_horizon_and_adds_no_light():
     part = np.full((64, 128, 3), (90, 120, 180), np.uint8)
-    part[32:], part[:8, :30] = (60, 90, 40), 255
+    part[32:] = (60, 90, 40)
+    part[:8, :30] = 255
     linear = decode_picture(tagged(part, **cropped(64, 32, 128, 64)), panorama=True).linear
     np.testing.assert_allclose(linear[[50, 80], 0], from_srgb8(part[[20, 50], 60]), atol=0.02)
     assert linear[:24].max() < 0.7

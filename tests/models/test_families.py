@@ -5,6 +5,7 @@ import families
 import numpy as np
 import pytest
 import torch
+from families import ours, paint, stock
 from safetensors.torch import load_file, save_file
 from support import box_distances, relative_error
 
@@ -16,23 +17,6 @@ from panfusion.models.catalogue import CATALOGUE, FAMILIES
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
 each_family = pytest.mark.parametrize("family", FAMILIES)
-
-
-def ours(repositories, family, **options):
-    return PanFusionPipeline.from_pretrained(repositories / FAMILIES[family].base.repo, variant="fp16", **options)
-
-
-def stock(repositories, family, kind="Pipeline", **options):
-    kind = getattr(diffusers, f"StableDiffusion{'XL' * (family == 'sdxl')}{kind}")
-    options |= {} if family == "sdxl" else {"safety_checker": None, "feature_extractor": None}
-    return kind.from_pretrained(
-        repositories / FAMILIES[family].base.repo, variant="fp16", dtype=torch.float32, **options
-    )
-
-
-def paint(pipe, prompt="a loft é☀", **options):
-    usual = {"height": 128, "width": 256, "num_inference_steps": 3, "guidance_scale": 6, "output_type": "np"}
-    return pipe(prompt, **usual | {"generator": torch.Generator().manual_seed(1)} | options).images
 
 
 @each_family
@@ -51,13 +35,15 @@ def test_so_is_a_v_model_with_another_solver_from_an_image(repositories, solver)
     with torch.no_grad():  # diffusers would draw from the VAE's distribution, and we take its mode
         latents = pipes[1].vae.encode(image * 2 - 1).latent_dist.mode() * pipes[1].vae.config.scaling_factor
     options = {"strength": 0.5, "num_inference_steps": 6}
-    got, want = paint(pipes[0], image=image, wrap=False, **options), paint(pipes[1], image=latents, **options)
+    got = paint(pipes[0], image=image, wrap=False, **options)
+    want = paint(pipes[1], image=latents, **options)
     assert relative_error(got, want) < 1e-4
 
 
 @each_family
 def test_a_room_steers_as_the_depth_controlnet_expects(hub, family):
-    pipe, layout = models.load(FAMILIES[family].base.repo, device="cpu").to(torch.float32), box_distances(128)
+    pipe = models.load(FAMILIES[family].base.repo, device="cpu").to(torch.float32)
+    layout = box_distances(128)
     layout[40:50, 20:40] = np.inf
     hint = inverse_depth(layout, 128)
     assert (hint[layout == layout.min()].min(), hint[45, 30]) == (1, 0)
@@ -77,8 +63,10 @@ def test_a_room_steers_as_the_depth_controlnet_expects(hub, family):
 @each_family
 def test_a_lora_does_what_it_does_in_diffusers(repositories, family, tmp_path):
     families.write_lora(path := tmp_path / "style.safetensors", family)
-    pipe, theirs = ours(repositories, family), stock(repositories, family)
-    before, text = paint(pipe, wrap=False), pipe.prompt_encoder().embed(["a loft"]).tokens
+    pipe = ours(repositories, family)
+    theirs = stock(repositories, family)
+    before = paint(pipe, wrap=False)
+    text = pipe.prompt_encoder().embed(["a loft"]).tokens
     pipe.merge_lora(path, 0.5)
     theirs.load_lora_weights(load_file(path), adapter_name="style")
     theirs.set_adapters("style", 0.5)
@@ -88,7 +76,8 @@ def test_a_lora_does_what_it_does_in_diffusers(repositories, family, tmp_path):
 
 def test_a_lora_of_another_family_is_refused_and_changes_nothing(repositories, tmp_path):
     pipe = ours(repositories, "sd2")
-    before, lora = paint(pipe), CATALOGUE["sd15-360"].lora
+    before = paint(pipe)
+    lora = CATALOGUE["sd15-360"].lora
     save_file({"transformer.blocks.0.lora_A.weight": torch.ones(2, 4)}, tmp_path / "flux.safetensors")
     for path in (repositories / lora.repo / lora.file, tmp_path / "flux.safetensors"):
         with pytest.raises(PanFusionError, match=f"{path.name} is not a LoRA for this model"):
@@ -99,7 +88,8 @@ def test_a_lora_of_another_family_is_refused_and_changes_nothing(repositories, t
 @each_family
 def test_one_safetensors_file_is_the_same_model(hub, family, tmp_path):
     pipe = ours(hub.root, family)
-    state, stated = families.single_file(pipe, family), {"modelspec.prediction_type": "epsilon"}
+    state = families.single_file(pipe, family)
+    stated = {"modelspec.prediction_type": "epsilon"}
     save_file(state, path := tmp_path / "my model.safetensors", stated if family == "sd2" else None)
     loaded = PanFusionPipeline.from_single_file(path, hub.root / FAMILIES[family].base.repo)
     assert relative_error(paint(loaded), paint(pipe)) < 1e-4
@@ -114,7 +104,9 @@ def test_one_safetensors_file_is_the_same_model(hub, family, tmp_path):
 
 def test_a_v_model_is_told_from_a_noise_model(starter):
     """The starter predicts v. Turning its output into the noise makes a model of the other kind."""
-    text, kept = starter.prompt_encoder().embed([""]).tokens, 0.0047  # SD's signal at its last timestep
+    # SD's signal at its last timestep
+    text = starter.prompt_encoder().embed([""]).tokens
+    kept = 0.0047
 
     def as_noise(_, inputs, output):
         output.sample = kept**0.5 * output.sample + (1 - kept) ** 0.5 * inputs[0]
@@ -126,7 +118,8 @@ def test_a_v_model_is_told_from_a_noise_model(starter):
 
 @each_family
 def test_the_end_of_a_long_prompt_in_any_language_counts(repositories, family):
-    pipe, start = ours(repositories, family), "日当たりの良いロフト 🌅 غرفة " * 5
+    pipe = ours(repositories, family)
+    start = "日当たりの良いロフト 🌅 غرفة " * 5
     ends = ("red", "red", "blue")
     red, again, blue = (paint(pipe, start + end, negative_prompt="fog", num_inference_steps=1) for end in ends)
     assert relative_error(red, again) == 0

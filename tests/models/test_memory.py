@@ -53,7 +53,10 @@ class Ledger(torch.overrides.TorchFunctionMode):
     """Counts the bytes of live meta tensors, with attention taken as the fused kernel that a GPU runs."""
 
     def __init__(self, resident):
-        self.live, self.size, self.peak, self.is_open = set(), resident, 0, True
+        self.live = set()
+        self.size = resident
+        self.peak = 0
+        self.is_open = True
 
     def watch_offloading(self, monkeypatch):
         """accelerate leaves a meta tensor in the place of a weight that it takes off the card. Those do not count."""
@@ -96,10 +99,8 @@ class Ledger(torch.overrides.TorchFunctionMode):
 def test_both_branches_at_sd2_size_fit_an_8_gb_card(dtype, offload, monkeypatch):
     """The meta device plays the card. The weights are never written to, so they take no real memory."""
     with torch.device("meta"):
-        unet, vae = (
-            UNet2DConditionModel(**standin.CONFIGS["sd2"]["unet"]),
-            AutoencoderKL(**standin.CONFIGS["sd2"]["vae"]),
-        )
+        unet = UNet2DConditionModel(**standin.CONFIGS["sd2"]["unet"])
+        vae = AutoencoderKL(**standin.CONFIGS["sd2"]["vae"])
         text = CLIPTextConfig(hidden_size=1024, intermediate_size=4096, num_hidden_layers=23, num_attention_heads=16)
         parts = {"adapter": PanFusionAdapter.from_unet(unet), "controlnet": ControlNetModel.from_unet(unet)}
         parts |= {"unet": unet, "text_encoder": CLIPTextModel(text)}
@@ -162,11 +163,10 @@ def test_nan_or_a_blank_picture_ends_in_fp32_or_a_clear_error(faulty, runner, mo
 @pytest.mark.parametrize("failure", [BlankResultError("blank"), torch.OutOfMemoryError("CUDA out of memory")])
 def test_what_one_job_fell_back_to_does_not_outlast_it(monkeypatch, failure):
     monkeypatch.setattr(loading, "choose_dtype", lambda _: torch.bfloat16)
-    runner, request = (
-        Runner(ModelSpec(name="starter", device="cpu")),
-        GenerateRequest(prompt="a beach", steps=1, size=64, seed=1),
-    )
-    first, failures = runner.run(request), [failure]
+    runner = Runner(ModelSpec(name="starter", device="cpu"))
+    request = GenerateRequest(prompt="a beach", steps=1, size=64, seed=1)
+    first = runner.run(request)
+    failures = [failure]
 
     def fail_once(*_):
         if failures:

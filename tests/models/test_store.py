@@ -90,7 +90,8 @@ def test_a_result_has_the_licences_of_its_loras(hub, generate, tmp_path):
 def test_trigger_words_go_around_the_prompt_and_braces_stay_text(hub):
     pipe = models.load("diffusion360", device="cpu", layout=False)
     options = {"width": 256, "num_inference_steps": 1, "output_type": "latent", "latents": torch.ones(1, 4, 16, 32)}
-    got, template = pipe("a {loft}", generator=torch.manual_seed(0), **options).images, pipe.config.prompt_template
+    got = pipe("a {loft}", generator=torch.manual_seed(0), **options).images
+    template = pipe.config.prompt_template
     pipe.register_to_config(prompt_template="{prompt}")
     assert torch.equal(
         got, pipe(template.replace("{prompt}", "a {loft}"), generator=torch.manual_seed(0), **options)[0]
@@ -129,13 +130,21 @@ def test_the_default_is_the_best_installed_model_that_fits(hub, command, monkeyp
 
 
 def test_a_dropped_connection_resumes_and_finished_files_are_kept(hub, command):
-    hub.drop_once, hub.refuse = True, "controlnet"
+    hub.drop_once = True
+    hub.refuse = "controlnet"
     with pytest.raises(SystemExit, match="cannot download thibaud"):
         command("models", "download", "diffusion360")
     assert any(span for *_, span in hub.fetched)
-    hub.fetched, hub.refuse = [], ""
+    hub.fetched = []
+    hub.refuse = ""
     command("models", "download", "diffusion360")
     assert [file.partition("/")[0] for file in hub.weights()] == ["thibaud"]
+
+
+def test_a_download_reports_its_progress_as_json(hub, command):
+    *reports, last = command("models", "download", "depth-sd15", "--json").out.splitlines()
+    assert json.loads(reports[-1]) == {"stage": "Downloading the depth ControlNet for SD 1.5", "fraction": 1}
+    assert last == "depth-sd15 is installed"
 
 
 def test_the_disk_is_checked_before_any_weights_are_fetched(hub, command, tmp_path):
@@ -153,7 +162,8 @@ def test_offline_mode_is_kept_and_named(hub, command, monkeypatch):
 
 
 def test_removing_spares_what_others_use_or_had_downloaded(hub, command, tmp_path):
-    name, revision = "vae/diffusion_pytorch_model.fp16.safetensors", FAMILIES["sd15"].base.revision
+    name = "vae/diffusion_pytorch_model.fp16.safetensors"
+    revision = FAMILIES["sd15"].base.revision
     theirs = Path(huggingface_hub.hf_hub_download(SD15, name, revision=revision))
     command("models", "download", "sd15-360")
     command("models", "import", "sd15-360", "--name", "mine")

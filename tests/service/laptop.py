@@ -9,7 +9,8 @@ sys.path[:0] = [str(Path(__file__).parent.parent), str(Path(__file__).parent.par
 from link import Problem, discovery, generation
 from support import drive, wait_until
 
-pairing, report = sys.stdin.read(), {}
+pairing = sys.stdin.read()
+report = {}
 (found,) = wait_until(lambda: drive(discovery.discover(1)), 30)
 report["found"] = [str(found.address), found.device, found.model, found.fingerprint in pairing]
 attempts = {

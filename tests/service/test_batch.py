@@ -168,7 +168,8 @@ def test_every_fault_is_named_with_its_line(read, content, cause):
 class Page(HTMLParser):
     def __init__(self, text):
         super().__init__()
-        self.tags, self.texts = [], []
+        self.tags = []
+        self.texts = []
         self.feed(text)
 
     def handle_starttag(self, tag, attributes):
@@ -179,7 +180,10 @@ class Page(HTMLParser):
 
 
 def test_a_batch_goes_past_a_failed_row_and_then_makes_only_what_is_missing(command, tmp_path, monkeypatch):
-    hostile, out, made, run = "<script>alert('x')</script> & ../loft", tmp_path / "out", [], Runner.run
+    hostile = "<script>alert('x')</script> & ../loft"
+    out = tmp_path / "out"
+    made = []
+    run = Runner.run
 
     def counted(self, request):
         made.append(request.prompt)
@@ -213,10 +217,10 @@ def test_a_batch_goes_past_a_failed_row_and_then_makes_only_what_is_missing(comm
 
 
 @pytest.fixture
-def batch(command, tmp_path):
+def batch(command, tmp_path, flat_model):
     def run(*rows, folder=tmp_path / "out"):
         (tmp_path / "list.csv").write_text("\n".join(["prompt,name", *rows]))
-        return command("batch", tmp_path / "list.csv", "-o", folder, "--steps", 1, "--size", 64).out
+        return command("batch", tmp_path / "list.csv", "-o", folder, "--model", "flat", "--size", 64).out
 
     return run
 

@@ -19,7 +19,9 @@ WITHOUT_TORCH = [
 
 
 def test_generate_writes_the_exr_that_the_service_gives(tmp_path, server):
-    prompt, output, layout = 'a "sunlit" loft, 日当たり ☀', tmp_path / "mon ciel é.exr", npy_bytes(box_distances(64))
+    prompt = 'a "sunlit" loft, 日当たり ☀'
+    output = tmp_path / "mon ciel é.exr"
+    layout = npy_bytes(box_distances(64))
     (tmp_path / "room.npy").write_bytes(layout)
     options = [
         "--layout",

@@ -29,7 +29,8 @@ def test_a_laptop_finds_the_backend_and_only_its_pairing_gets_in(tmp_path, monke
             logs = "".join(server.stdout.readline() for server in servers)
             pairing = on(box, *COMMAND, "pair", check=True).stdout
             result = on(laptop, sys.executable, Path(__file__).with_name("laptop.py"), input=pairing)
-            trusting, url = ("--cacert", tmp_path / "lan/certificate.pem"), "https://10.77.0.1:8765/v1/status"
+            trusting = ("--cacert", tmp_path / "lan/certificate.pem")
+            url = "https://10.77.0.1:8765/v1/status"
             assert curl(laptop, url, *trusting).endswith("401")
             assert curl(laptop, url, *trusting, "--header", "Host: rebound.example").endswith("400")
             assert curl(laptop, url.replace("https", "http")).endswith("000")

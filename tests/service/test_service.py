@@ -143,7 +143,8 @@ def test_clients_take_turns_and_know_their_place(server):
 
 
 def test_a_dead_worker_fails_its_job_and_the_next_one_runs(server):
-    doomed, after = server.submit(prompt="a beach", steps=500), server.submit(prompt="a beach", steps=1, size=64)
+    doomed = server.submit(prompt="a beach", steps=500)
+    after = server.submit(prompt="a beach", steps=1, size=64)
     wait_until(lambda: server.job(doomed)["progress"] > 0)
     server.worker().kill()
     assert "worker process" in server.ended(doomed)["error"]
@@ -154,7 +155,8 @@ def test_jobs_and_results_survive_a_kill_and_the_model_unloads(tmp_path, monkeyp
     monkeypatch.setenv("PANFUSION_HOME", str(tmp_path))
     with Server() as server:
         done = server.ended(server.submit(prompt="a beach", steps=1, size=64))["id"]
-        result, worker = server.http.get(f"jobs/{done}/result").content, server.worker()
+        result = server.http.get(f"jobs/{done}/result").content
+        worker = server.worker()
         running, waiting = (server.submit(prompt="a beach", steps=80, size=64, seed=1) for _ in range(2))
         wait_until(lambda: server.job(running)["progress"] > 0)
         assert server.http.post("unload").json() == {"unloaded": False}
@@ -173,7 +175,8 @@ def test_jobs_and_results_survive_a_kill_and_the_model_unloads(tmp_path, monkeyp
 
 
 def test_the_oldest_results_make_way_at_the_quota(tmp_path):
-    queue, made = jobs.Jobs(tmp_path, quota=250), []
+    queue = jobs.Jobs(tmp_path, quota=250)
+    made = []
     for _ in range(4):
         queue.submit(GenerateRequest(prompt="a loft"), "artist")
         made.append(queue.start_next())
@@ -195,7 +198,8 @@ def ended(queue, client, state="done", size=1):
 def test_one_clients_flood_does_not_evict_anothers_result(tmp_path, monkeypatch, state, size):
     monkeypatch.setattr(jobs, "MAX_KEPT", 5)
     queue = jobs.Jobs(tmp_path, quota=350)
-    result, failure = ended(queue, "artist", size=100), ended(queue, "artist", "failed")
+    result = ended(queue, "artist", size=100)
+    failure = ended(queue, "artist", "failed")
     flood = [ended(queue, "script", state, size) for _ in range(12)]
     assert (queue.result(result).exists(), queue.get(failure.id).state) == (True, "failed")
     assert (queue.get(flood[0].id), queue.get(flood[-1].id).state) == (None, state)
@@ -203,7 +207,8 @@ def test_one_clients_flood_does_not_evict_anothers_result(tmp_path, monkeypatch,
 
 def test_a_result_that_was_fetched_makes_way_first_also_after_a_restart(tmp_path):
     queue = jobs.Jobs(tmp_path, quota=250)
-    waiting, fetched = ended(queue, "artist", size=100), ended(queue, "artist", size=100)
+    waiting = ended(queue, "artist", size=100)
+    fetched = ended(queue, "artist", size=100)
     queue.collect(fetched)
     ended(queue := jobs.Jobs(tmp_path, quota=250), "artist", size=100)
     assert (queue.get(waiting.id).state, queue.get(fetched.id)) == ("done", None)

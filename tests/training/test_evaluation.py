@@ -19,10 +19,8 @@ from panfusion.training.examples import find_examples
 
 @pytest.fixture(scope="module")
 def judges(tmp_path_factory):
-    folder, small = (
-        tmp_path_factory.mktemp("judges"),
-        {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 1},
-    )
+    folder = tmp_path_factory.mktemp("judges")
+    small = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 1}
     torch.manual_seed(0)
     classifier = transformers.ResNetConfig(embedding_size=8, hidden_sizes=[16], depths=[1], num_labels=5)
     transformers.ResNetForImageClassification(classifier).save_pretrained(folder / "net")
@@ -52,12 +50,14 @@ def test_the_frechet_distance_of_two_normals():
 
 def test_each_measure_notices_its_own_fault(judges, rooms, tmp_path):
     data = Panoramas.load(find_examples(rooms), 128, tmp_path)
-    judge, real = Judge(data, Networks(judges, torch.device("cpu"))), np.array(data.pixels)
+    judge = Judge(data, Networks(judges, torch.device("cpu")))
+    real = np.array(data.pixels)
 
     def score(pictures):
         return {figure.name: figure.value for figure in judge.score(np.ascontiguousarray(pictures), real[:2])}
 
-    same, swapped = score(real), score(np.roll(real, 1, 0))
+    same = score(real)
+    swapped = score(np.roll(real, 1, 0))
     assert [same[name] for name in ("layout adherence", "prompt adherence", "difference between seeds")] == [1, 1, 0]
     assert max(swapped["layout adherence"], swapped["prompt adherence"]) < 0.7
     ramped = score((real * np.linspace(0.3, 1, 256)[:, None]).astype(np.uint8))

@@ -103,16 +103,18 @@ scene, room = bpy.context.scene, bpy.data.collections.new("Room")
 scene.collection.children.link(room), room.objects.link(sets.shell()), sets.props()
 sets.link("Lamp", bpy.data.lights.new("Lamp", "POINT")).location = (2, 0, 2)
 sets.camera((0, 0, 1.5), (1, 2, 3))["prompt"] = "a box room"
+sets.camera((0, 0, 1.5), (0, 0, 0))
 scene.cycles.samples, scene.cycles.use_denoising = 8, False
 bpy.ops.wm.save_as_mainfile(filepath=sys.argv[1])
 """
     blend = put(tmp_path / "data/my room.blend", b"")
+    blend.with_suffix(".txt").write_bytes("Gdańsk".encode("cp1250"))
     subprocess.run([sys.executable, "-c", build, blend], cwd=ROOT / "tests/blender", check=True, capture_output=True)
     script = "import sys; from pathlib import Path; from panfusion.training.data import *; work = Path(sys.argv[2]); "
-    script += "data = Panoramas.load(gather(Path(sys.argv[1]), 32, work), 32, work); "
-    script += "assert data.captions == [('a box room',)]"
+    script += "data = Panoramas.load(gather(Path(sys.argv[1]), 32, work, encoding='cp1250'), 32, work); "
+    script += "assert data.captions == [('a box room',), ('Gdańsk',)]"
     subprocess.run([sys.executable, "-c", script, blend.parent, tmp_path / "work"], check=True, timeout=300)
-    (picture,), (layout,) = (np.load(next(tmp_path.glob(f"work/{name}-*"))) for name in ("pictures", "layouts"))
+    (picture, _), (layout, _) = (np.load(next(tmp_path.glob(f"work/{name}-*"))) for name in ("pictures", "layouts"))
     np.testing.assert_allclose(layout, box_distances(32, (-2, -3, -1.5), (3, 2, 1.3)), rtol=0.01)
     assert picture[10:16, 28:36].mean() > 1.5 * picture[10:16, :4].mean()  # the wall behind the lamp, along +X
 
@@ -132,7 +134,8 @@ def test_a_new_model_equals_its_base_and_its_controlnet_trains_with_all_else_fro
     extend(base, Settings(), with_layouts=True)
     assert relative_error(paint(layout=box_distances(16), views=True), want) < 1e-5
     frozen = torch.nn.ModuleList([base.unet, base.vae, base.text_encoder, base.adapter])
-    before, batches = copy.deepcopy(frozen.state_dict()), Batches(base, load(folder, 128), tmp_path)
+    before = copy.deepcopy(frozen.state_dict())
+    batches = Batches(base, load(folder, 128), tmp_path)
     train_part(batches, base.controlnet, LAYOUT, Budget(2, 1, 1e-3, muon=False), tmp_path / "layout.pt")
     torch.testing.assert_close(frozen.state_dict(), before, rtol=0, atol=0)
     assert relative_error(paint(layout=box_distances(16)), want) > 1e-4
@@ -163,7 +166,8 @@ def test_two_processes_give_the_gradients_of_one_and_the_model_runs_as_it_is(hub
         "--master-port",
         "29571",
     ]
-    moments, environment = [], os.environ | {"ACCELERATE_MIXED_PRECISION": "no", "GLOO_SOCKET_IFNAME": "lo"}
+    moments = []
+    environment = os.environ | {"ACCELERATE_MIXED_PRECISION": "no", "GLOO_SOCKET_IFNAME": "lo"}
     for name, first, last in (("one", [], ["--no-gradient-checkpointing"]), ("two", launch, [])):
         places = ["--work", tmp_path / name, "-o", tmp_path / f"{name} model"]
         subprocess.run([sys.executable, *first, *options, *places, *last], env=environment, check=True, timeout=400)
@@ -175,7 +179,8 @@ def test_two_processes_give_the_gradients_of_one_and_the_model_runs_as_it_is(hub
 
     board = EventAccumulator(str(next(tmp_path.glob("two/paper/*/tensorboard/layout")))).Reload().Tags()
     assert ("loss" in board["scalars"], board["images"]) == (True, ["samples"])
-    layout, output = folder / "a.layout.npy", tmp_path / "out.exr"
+    layout = folder / "a.layout.npy"
+    output = tmp_path / "out.exr"
     command("generate", "a room", "--model", tmp_path / "two model", "--layout", layout, "--steps", 1, "-o", output)
     assert (
         json.loads(read_exr(output.read_bytes())[1]["panfusion:settings"]).items()

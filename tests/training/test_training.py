@@ -70,7 +70,8 @@ def test_without_bf16_the_optimizer_multiplies_in_fp32(monkeypatch):
 
 def test_the_adapter_learns_on_a_frozen_base(batches, tmp_path):
     pipe = batches.pipe
-    frozen, fresh = copy.deepcopy(pipe.unet.state_dict()), copy.deepcopy(pipe.adapter.state_dict())
+    frozen = copy.deepcopy(pipe.unet.state_dict())
+    fresh = copy.deepcopy(pipe.adapter.state_dict())
     train_adapter(batches, Budget(3, 1, 1e-3), tmp_path / "adapter.pt")
     torch.testing.assert_close(pipe.unet.state_dict(), frozen, rtol=0, atol=0)
     unchanged = [name for name, weight in pipe.adapter.named_parameters() if torch.equal(weight, fresh[name])]
@@ -78,10 +79,14 @@ def test_the_adapter_learns_on_a_frozen_base(batches, tmp_path):
 
 
 def test_a_killed_run_resumes_to_the_same_weights(batches, tmp_path, monkeypatch):
-    pipe, budget, draw, drawn = batches.pipe, Budget(4, 1, 1e-3), batches.draw, []
+    pipe = batches.pipe
+    budget = Budget(4, 1, 1e-3)
+    draw = batches.draw
+    drawn = []
     start = copy.deepcopy(pipe.adapter)
     train_adapter(batches, budget, tmp_path / "unbroken.pt")
-    want, pipe.adapter = pipe.adapter.state_dict(), start
+    want = pipe.adapter.state_dict()
+    pipe.adapter = start
 
     def dies_at_the_fourth_step(*args):
         drawn.append(args)
@@ -113,6 +118,7 @@ def test_a_scenes_distance_map_matches_its_walls():
     stage, _, layout = compose(number)
     corners = np.concatenate(stage.triangles).reshape(-1, 3)
     tree = BVHTree.FromPolygons(corners.tolist(), np.arange(len(corners)).reshape(-1, 3).tolist())
-    rays, layout = sphere.directions(128)[::4, ::4].reshape(-1, 3), layout[::4, ::4].ravel()
+    rays = sphere.directions(128)[::4, ::4].reshape(-1, 3)
+    layout = layout[::4, ::4].ravel()
     hits = np.array([tree.ray_cast((0, 0, 0), ray)[3] or np.inf for ray in rays.tolist()])
     assert np.isclose(hits, layout, rtol=1e-3)[np.isfinite(layout)].mean() > 0.75  # the rest is furniture and windows

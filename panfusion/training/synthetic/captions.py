@@ -10,13 +10,15 @@ def _light_phrases(rng: Random, subject: Subject) -> tuple[list[str], set[str]]:
     both = wording.TIME_AND_WEATHER.get(f"{subject.time} {subject.weather}")
     if both and rng.random() < 0.35:
         return [rng.choice(both)], {subject.time, subject.weather}
-    phrases, said = [], set()
+    phrases = []
+    said = set()
     # People leave out what they take for granted, so a prompt that is silent should get a fine day.
     if subject.time != "day" or rng.random() < 0.45:
         phrases.append(rng.choice(wording.TIMES[subject.time]))
         said.add(subject.time)
     usual = subject.weather == "clear" or (subject.indoors and (subject.weather == "cloudy" or subject.time != "day"))
-    if rng.random() < (0.35 if usual else 0.8 if subject.weather == "cloudy" else 0.97):
+    chance = 0.8 if subject.weather == "cloudy" else 0.97  # that the caption mentions the weather
+    if rng.random() < (0.35 if usual else chance):
         phrases.append(rng.choice(wording.WEATHERS[subject.weather]))
         said.add(subject.weather)
     return phrases, said

@@ -2,10 +2,10 @@
 
 import tempfile
 from pathlib import Path
-from typing import Any
 
 import bpy
 import numpy as np
+from bpy.types import ID, Material, Node, NodeTree, Object, World
 from mathutils import Vector
 from numpy.typing import ArrayLike
 
@@ -13,7 +13,7 @@ from .sky import Sky
 from .stage import Light, Stage
 
 
-def _node(tree: Any, kind: str, *inputs: Any, **settings: Any) -> Any:
+def _node(tree: NodeTree, kind: str, *inputs: object, **settings: object) -> Node:
     """A shader node whose first inputs are the given sockets or values; None leaves an input alone."""
     node = tree.nodes.new(f"ShaderNode{kind}")
     for name, value in settings.items():
@@ -26,7 +26,7 @@ def _node(tree: Any, kind: str, *inputs: Any, **settings: Any) -> Any:
     return node
 
 
-def _empty_tree(owner: Any) -> Any:
+def _empty_tree(owner: World | Material) -> NodeTree:
     owner.use_nodes = True
     owner.node_tree.nodes.clear()
     return owner.node_tree
@@ -37,19 +37,30 @@ class Renderer:
         bpy.ops.wm.read_factory_settings(use_empty=True)
         self.scene = scene = bpy.context.scene
         scene.render.engine = "CYCLES"
-        scene.render.resolution_x, scene.render.resolution_y = 2 * height, height
+        scene.render.resolution_x = 2 * height
+        scene.render.resolution_y = height
         scene.render.image_settings.file_format = "OPEN_EXR"
         scene.render.image_settings.exr_codec = "NONE"
         scene.render.use_persistent_data = True
-        scene.render.threads_mode, scene.render.threads = "FIXED", 1  # one process a core is faster for small pictures
+        # one process a core is faster for small pictures
+        scene.render.threads_mode = "FIXED"
+        scene.render.threads = 1
         cycles = scene.cycles
-        cycles.samples, cycles.use_adaptive_sampling, cycles.use_light_tree = 8, False, False
-        cycles.max_bounces, cycles.diffuse_bounces, cycles.glossy_bounces = 2, 1, 1
-        cycles.caustics_reflective, cycles.sample_clamp_indirect, cycles.filter_width = False, 2, 1.3
-        cycles.denoising_prefilter, cycles.denoising_quality = "NONE", "FAST"
+        cycles.samples = 8
+        cycles.use_adaptive_sampling = False
+        cycles.use_light_tree = False
+        cycles.max_bounces = 2
+        cycles.diffuse_bounces = 1
+        cycles.glossy_bounces = 1
+        cycles.caustics_reflective = False
+        cycles.sample_clamp_indirect = 2
+        cycles.filter_width = 1.3
+        cycles.denoising_prefilter = "NONE"
+        cycles.denoising_quality = "FAST"
 
         scene.camera = self._link(bpy.data.cameras.new("eye"))
-        scene.camera.data.type, scene.camera.data.panorama_type = "PANO", "EQUIRECTANGULAR"
+        scene.camera.data.type = "PANO"
+        scene.camera.data.panorama_type = "EQUIRECTANGULAR"
         scene.camera.data.clip_end = 5000
         scene.camera.rotation_euler = (np.pi / 2, 0, -np.pi / 2)
 
@@ -63,18 +74,19 @@ class Renderer:
         self.mesh.materials.append(self._material())
         self._link(self.mesh)
 
-    def _link(self, data: Any) -> Any:
+    def _link(self, data: ID) -> Object:
         thing = bpy.data.objects.new(data.name, data)
         self.scene.collection.objects.link(thing)
         return thing
 
-    def _material(self) -> Any:
+    def _material(self) -> Material:
         """One material for everything: faces carry their own surface, and distance fades it into the haze."""
         material = bpy.data.materials.new("stage")
         material.cycles.emission_sampling = "NONE"
         tree = _empty_tree(material)
         albedo, glow, gloss = (_node(tree, "Attribute", attribute_name=name) for name in ("albedo", "glow", "gloss"))
-        matt, shiny = _node(tree, "BsdfDiffuse", albedo.outputs[0]), _node(tree, "BsdfAnisotropic", None, 0.2)
+        matt = _node(tree, "BsdfDiffuse", albedo.outputs[0])
+        shiny = _node(tree, "BsdfAnisotropic", None, 0.2)
         surface = _node(tree, "MixShader", gloss.outputs[2], matt.outputs[0], shiny.outputs[0])
         surface = _node(tree, "AddShader", surface.outputs[0], _node(tree, "Emission", glow.outputs[0]).outputs[0])
         self.haze = _node(tree, "Emission")
@@ -85,14 +97,16 @@ class Renderer:
 
     def _add_light(self, light: Light) -> None:
         data = bpy.data.lights.new("light", light.kind)
-        data.energy, data.color = light.power.max(), light.power / light.power.max()
+        data.energy = light.power.max()
+        data.color = light.power / light.power.max()
         setattr(data, {"POINT": "shadow_soft_size", "AREA": "size", "SUN": "angle"}[light.kind], light.size)
         lamp = self._link(data)
         lamp.location = light.position
         lamp.rotation_euler = Vector(light.direction).to_track_quat("-Z", "Y").to_euler()
 
     def _load(self, stage: Stage, sky: Sky) -> None:
-        corners, surfaces = np.concatenate(stage.triangles).reshape(-1, 3), np.concatenate(stage.surfaces)
+        corners = np.concatenate(stage.triangles).reshape(-1, 3)
+        surfaces = np.concatenate(stage.surfaces)
         self.mesh.clear_geometry()
         self.mesh.from_pydata(corners.tolist(), [], np.arange(len(corners)).reshape(-1, 3).tolist())
         for name, values in (("albedo", surfaces[:, :3]), ("glow", surfaces[:, 3:6]), ("gloss", surfaces[:, [6] * 3])):

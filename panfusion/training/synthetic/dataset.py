@@ -34,7 +34,9 @@ def subject_of(number: int) -> Subject:
 
 def compose(number: int) -> tuple[Stage, Sky, np.ndarray | None]:
     """A scene, its sky and, if it has walls, its distance map."""
-    subject, rng, stage = subject_of(number), np.random.default_rng([number, 1]), Stage()
+    subject = subject_of(number)
+    rng = np.random.default_rng([number, 1])
+    stage = Stage()
     sky = paint_sky(rng, subject, HEIGHT)
     if subject.indoors:
         plan = random_plan(rng, 1.9 if subject.place == "hall" else 1, glazed=0.3)
@@ -100,7 +102,8 @@ def build_dataset(folder: Path, numbers: Sequence[int]) -> None:
         list(tqdm(pool.map(partial(render_scenes, folder), batches), "scenes", len(batches), unit="batch"))
     with atomic(folder / "metadata.jsonl") as path, path.open("w", encoding="utf-8") as file:
         for number in numbers:
-            rng, layout = Random(number), layout_path(folder, number)
+            rng = Random(number)
+            layout = layout_path(folder, number)
             row = {
                 "file_name": picture_path(folder, number).name,
                 "layout_file_name": layout.name if layout.exists() else None,

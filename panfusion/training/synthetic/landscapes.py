@@ -45,9 +45,12 @@ def build_terrain(stage: Stage, rng: np.random.Generator, place: str, eye: float
 def _trees(stage: Stage, rng: np.random.Generator, place: str) -> None:
     conifers = place in ("snow", "mountains") or (place == "forest" and rng.random() < 0.4)
     leaves = np.array((0.025, 0.08, 0.03) if conifers else (0.07, 0.19, 0.03))
-    count, nearest = _TERRAINS[place][3], 4 if place == "forest" else 13
+    count = _TERRAINS[place][3]
+    nearest = 4 if place == "forest" else 13
     for _ in range(round(count * rng.uniform(0.4, 1.2))):
-        distance, turn, tall = nearest + 36 * rng.random() ** 0.9, rng.uniform(0, 2 * np.pi), rng.uniform(6, 11)
+        distance = nearest + 36 * rng.random() ** 0.9
+        turn = rng.uniform(0, 2 * np.pi)
+        tall = rng.uniform(6, 11)
         tall *= 1.15 if place == "forest" else 0.8
         stage.place((distance * np.cos(turn), distance * np.sin(turn), -EYE))
         stage.lathe((0, 0, 0), [(0.03 * tall, 0), (0.015 * tall, 0.6 * tall)], (0.09, 0.055, 0.03))
@@ -61,22 +64,26 @@ def _trees(stage: Stage, rng: np.random.Generator, place: str) -> None:
 
 
 def _street(stage: Stage, rng: np.random.Generator, dark: bool) -> None:
-    heading, half = rng.uniform(0, np.pi), rng.uniform(7, 13)
+    heading = rng.uniform(0, np.pi)
+    half = rng.uniform(7, 13)
     facades = ((0.42, 0.38, 0.32), (0.3, 0.13, 0.08), (0.25, 0.27, 0.3), (0.55, 0.53, 0.5))
     for side in (0, np.pi):
         stage.place((0, 0, -EYE), heading + side)
         stage.box((-90, half - 3, 0), (90, half, 0.12), (0.3, 0.29, 0.28))
         left = -70.0
         while left < 70:
-            wide, tall = rng.uniform(8, 15), rng.uniform(7, 24)
+            wide = rng.uniform(8, 15)
+            tall = rng.uniform(7, 24)
             stage.box((left, half, 0), (left + wide, half + 12, tall), rng.choice(facades))
             x, z = (a.ravel() for a in np.meshgrid(np.arange(1.2, wide - 2, 3), np.arange(1.2, tall - 2, 3.2)))
             pane = np.array([(0, 0, 0), (1.7, 0, 0), (1.7, 0, 1.8), (0, 0, 1.8)])
             panes = np.stack([left + x, np.full_like(x, half - 0.05), z], -1)[:, None] + pane
-            glow = (rng.random((len(x), 1)) < 0.5) * LAMPLIGHT * 0.9 * dark
+            glow = (rng.random((len(x), 1)) < 0.5) * LAMPLIGHT * (0.9 if dark else 0)
             stage.quads(panes, (0.03, 0.070, 0.06), glow, gloss=0.15)
             left += wide + rng.choice([0, 0, 6])
-        for x0 in rng.uniform(-12, 0) + np.array([0, 16]) if dark else ():
+        if not dark:
+            continue
+        for x0 in rng.uniform(-12, 0) + np.array([0, 16]):
             stage.ball((x0, half - 3, 5), 0.35, (0.8, 0.8, 0.8), LAMPLIGHT * 10)
             stage.lights.append(Light("POINT", LAMPLIGHT * 260, stage.to_world((x0, half - 3, 4.4))))
 

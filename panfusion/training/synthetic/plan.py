@@ -36,8 +36,10 @@ def random_plan(rng: np.random.Generator, scale: float, glazed: float) -> Plan:
     turn = rng.uniform(0, 2 * np.pi)
     corners = corners @ np.array([(np.cos(turn), np.sin(turn)), (-np.sin(turn), np.cos(turn))])
 
-    height, eye = rng.uniform(2.5, 3.2) * scale**0.7, rng.uniform(1.1, 1.7)
-    sill, head = rng.choice([0.15, 0.85, 0.95]), height - rng.uniform(0.3, 0.55)
+    height = rng.uniform(2.5, 3.2) * scale**0.7
+    eye = rng.uniform(1.1, 1.7)
+    sill = rng.choice([0.15, 0.85, 0.95])
+    head = height - rng.uniform(0.3, 0.55)
     edges = np.roll(corners, -1, 0) - corners
     lengths = np.linalg.norm(edges, axis=1)
     walls = []
@@ -66,10 +68,13 @@ def distance_map(plan: Plan, rows: int, *, ceiling: bool, holes: bool, missing: 
         along = np.array([np.cos(wall.angle), np.sin(wall.angle), 0])
         inward = np.array([-along[1], along[0], 0])
         distance = (wall.start @ inward) / (rays @ inward)
-        x, z = distance * (rays @ along) - wall.start @ along, distance * up + plan.eye
+        x = distance * (rays @ along) - wall.start @ along
+        z = distance * up + plan.eye
         hit = (distance > 0) & (distance < nearest) & (x >= 0) & (x <= wall.length)
         through = np.full(hit.shape, index == missing)
-        for left, right, sill, head in wall.windows if holes else ():
-            through |= (x > left) & (x < right) & (z > sill) & (z < head)
-        nearest, leaves = np.where(hit, distance, nearest), np.where(hit, through, leaves)
+        if holes:
+            for left, right, sill, head in wall.windows:
+                through |= (x > left) & (x < right) & (z > sill) & (z < head)
+        nearest = np.where(hit, distance, nearest)
+        leaves = np.where(hit, through, leaves)
     return np.where(leaves, np.inf, nearest)

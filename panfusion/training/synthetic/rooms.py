@@ -20,7 +20,9 @@ def build_walls(stage: Stage, rng: np.random.Generator, subject: Subject, plan: 
     assert subject.walls is not None
     stage.plan = plan
     paint = np.array(WALLS[subject.walls]) * rng.lognormal(0, 0.1)
-    paint += (0.8 - paint) * rng.uniform(0, 0.12) * (subject.walls != "black")
+    fading = rng.uniform(0, 0.12)
+    if subject.walls != "black":
+        paint += (0.8 - paint) * fading
     frame = WHITE if rng.random() < 0.6 else WHITE * 0.06
     for wall in plan.walls:
         stage.place(wall.start, wall.angle)
@@ -98,7 +100,7 @@ def build_room(stage: Stage, rng: np.random.Generator, subject: Subject, plan: P
     daylight = 0.5 * sky.haze + 0.5 * (sky.haze @ LUMA) + sky.sun.power * 0.12
     lit = subject.time in ("dusk", "night") or rng.random() < (0.6 if subject.weather == "storm" else 0.12)
     lamp = LAMPLIGHT ** rng.uniform(0.4, 1.1)
-    stage.ambient = daylight * 0.07 + lamp * 0.02 * lit
+    stage.ambient = daylight * 0.07 + lamp * (0.02 if lit else 0)
     build_walls(stage, rng, subject, plan)
     _floor_and_ceiling(stage, rng, subject, plan)
     _furnish(stage, rng, subject, plan)
@@ -111,7 +113,7 @@ def build_room(stage: Stage, rng: np.random.Generator, subject: Subject, plan: P
             stage.lights.append(Light("AREA", daylight * area * 7, centre, stage.frame[1], size))
     turn = rng.uniform(0, 2 * np.pi)
     stage.place((0.9 * np.cos(turn), 0.9 * np.sin(turn), plan.height - plan.eye))
-    stage.ball((0, 0, -0.2), 0.17, WHITE, glow=lamp * 8 * lit)
+    stage.ball((0, 0, -0.2), 0.17, WHITE, glow=lamp * (8 if lit else 0))
     if lit:
         stage.lights.append(Light("POINT", lamp * plan.height**2 * 2.2, stage.to_world((0, 0, -0.6))))
         wall_lamps(stage, rng, plan, lamp, rng.integers(1, 3))

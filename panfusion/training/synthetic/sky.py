@@ -47,7 +47,8 @@ def paint_sky(rng: np.random.Generator, subject: Subject, height: int) -> Sky:
     zenith, horizon, glow, sunlight = (np.array(color) * rng.lognormal(0, 0.07, 3) for color in colors)
     cover, saturation, brightness, visibility = _WEATHERS[subject.weather]
     sunny = subject.weather in ("clear", "cloudy")
-    elevation, azimuth = np.radians(rng.uniform(*elevations)), rng.uniform(0, 2 * np.pi)
+    elevation = np.radians(rng.uniform(*elevations))
+    azimuth = rng.uniform(0, 2 * np.pi)
     sun = np.array([np.cos(elevation) * np.cos(azimuth), np.cos(elevation) * np.sin(azimuth), np.sin(elevation)])
 
     rays = sphere.directions(height)
@@ -72,4 +73,9 @@ def paint_sky(rng: np.random.Generator, subject: Subject, height: int) -> Sky:
         pixels += disc * (sunlight / sunlight.max() + 0.3) * 5
         if not subject.indoors:  # a small model overlooks a bare disc, and learns where to put one from its glare
             pixels += np.exp(-angle / 0.26) * sunlight / sunlight.max() * (0.3 if subject.time == "night" else 1.0)
-    return Sky(pixels, Light("SUN", sunlight * sunny, direction=-sun, size=0.03), haze, visibility)
+    return Sky(
+        pixels,
+        Light("SUN", sunlight if sunny else np.zeros_like(sunlight), direction=-sun, size=0.03),
+        haze,
+        visibility,
+    )

@@ -32,7 +32,8 @@ class Stage:
     plan: Plan | None = None  # of its walls
 
     def place(self, origin: ArrayLike, angle: float = 0) -> None:
-        cos, sin = np.cos(angle), np.sin(angle)
+        cos = np.cos(angle)
+        sin = np.sin(angle)
         self.frame = np.array([(cos, sin, 0), (-sin, cos, 0), (0, 0, 1), origin])
 
     def to_world(self, points: ArrayLike) -> np.ndarray:
@@ -41,7 +42,8 @@ class Stage:
     def quads(self, corners: np.ndarray, color: ArrayLike, glow: ArrayLike = 0, gloss: float = 0) -> None:
         """Add (n, 4, 3) corners, with one colour or one each."""
         surface = np.empty((len(corners), 7))
-        surface[:, :3], surface[:, 6] = np.clip(color, 0, 0.92), gloss
+        surface[:, :3] = np.clip(color, 0, 0.92)
+        surface[:, 6] = gloss
         surface[:, 3:6] = np.asarray(glow) + surface[:, :3] * self.ambient
         self.triangles.append(self.to_world(corners)[:, [(0, 1, 2), (0, 2, 3)]].reshape(-1, 3, 3))
         self.surfaces.append(surface.repeat(2, 0))

@@ -50,10 +50,8 @@ def test_sampling_leaves_the_models_as_they_were(pipe):
 
 
 def test_the_branches_share_every_weight_that_no_lora_changes(pipe):
-    denoiser, adapted = (
-        Denoiser(pipe.unet, pipe.adapter),
-        {f"{path}.weight" for path in pipe.adapter.config.lora_layers},
-    )
+    denoiser = Denoiser(pipe.unet, pipe.adapter)
+    adapted = {f"{path}.weight" for path in pipe.adapter.config.lora_layers}
     for branch in (one.unet for one in denoiser.branches.values()):
         shared = {weight.data_ptr() for weight in pipe.unet.parameters()}
         own = {name for name, weight in branch.named_parameters() if weight.data_ptr() not in shared}
@@ -62,7 +60,9 @@ def test_the_branches_share_every_weight_that_no_lora_changes(pipe):
 
 @torch.no_grad()
 def test_an_unwrapped_walk_is_the_stock_unet(pipe):
-    x, timestep, text = normal("x", 2, 4, 16, 32), torch.tensor([10, 700]), normal("t", 2, 7, 48)
+    x = normal("x", 2, 4, 16, 32)
+    timestep = torch.tensor([10, 700])
+    text = normal("t", 2, 7, 48)
     got = Branch(pipe.unet, wrap=False).walk(x, timestep, text).finish()
     assert relative_error(got, pipe.unet(x, timestep, text).sample) < 1e-5
 
@@ -82,7 +82,9 @@ def test_the_views_share_the_panoramas_noise_unless_told_not_to(pipe):
 
 
 def test_geometry_is_computed_once_and_views_are_not_decoded(pipe, monkeypatch):
-    computed, decoded, original = [], [], rig.attention_bias
+    computed = []
+    decoded = []
+    original = rig.attention_bias
     monkeypatch.setattr(rig, "attention_bias", lambda *args: computed.append(args) or original(*args))
     pipe.vae.decoder.register_forward_pre_hook(lambda _, args: decoded.append(args[0].shape))
     sample(pipe, num_inference_steps=6)
@@ -92,7 +94,9 @@ def test_geometry_is_computed_once_and_views_are_not_decoded(pipe, monkeypatch):
 
 
 def test_a_batch_gives_what_single_calls_give(pipe):
-    prompts, noise, layout = normal("prompts", 2, 7, 48), normal("noise", 4, 4, 16, 32), box_distances(16)
+    prompts = normal("prompts", 2, 7, 48)
+    noise = normal("noise", 4, 4, 16, 32)
+    layout = box_distances(16)
     batch = sample(pipe, prompt_embeds=prompts, latents=noise, num_images_per_prompt=2, layout=layout)
     for index in (1, 2):
         single = sample(pipe, prompt_embeds=prompts[[index // 2]], latents=noise[[index]], layout=layout)
@@ -104,14 +108,13 @@ def test_other_solvers_see_a_frame_that_never_turns(pipe, solver, monkeypatch):
     """With a network that commutes with rolling, the result must be that of the solver on its own."""
     monkeypatch.setattr(Denoiser, "alone", lambda self, branch, pano, *_: pano.tanh().repeat(2, 1, 1, 1))
     pipe.scheduler = solver.from_config(pipe.scheduler.config)
-    noise, plain, generator = (
-        normal("noise", 1, 4, 16, 32),
-        solver.from_config(pipe.scheduler.config),
-        torch.Generator(),
-    )
+    noise = normal("noise", 1, 4, 16, 32)
+    plain = solver.from_config(pipe.scheduler.config)
+    generator = torch.Generator()
     got = sample(pipe, latents=noise, views=False, num_inference_steps=6, generator=generator.manual_seed(1))
     plain.set_timesteps(6)
-    want, generator = noise * plain.init_noise_sigma, generator.manual_seed(1)
+    want = noise * plain.init_noise_sigma
+    generator = generator.manual_seed(1)
     for timestep in plain.timesteps:
         want = plain.step(plain.scale_model_input(want, timestep).tanh(), timestep, want, generator=generator)[0]
     assert relative_error(got, want) < 1e-5
@@ -173,7 +176,8 @@ class OneDevice(torch.overrides.TorchFunctionMode):
 def test_full_sd2_size_runs_on_the_meta_device():
     configs = json.loads(Path(standin.__file__).with_name("configs.json").read_text())
     with torch.device("meta"):
-        unet, vae = UNet2DConditionModel(**configs["sd2"]["unet"]), AutoencoderKL(**configs["sd2"]["vae"])
+        unet = UNet2DConditionModel(**configs["sd2"]["unet"])
+        vae = AutoencoderKL(**configs["sd2"]["vae"])
         parts = {"adapter": PanFusionAdapter.from_unet(unet), "controlnet": ControlNetModel.from_unet(unet)}
     pipe = PanFusionPipeline(vae, unet, DDIMScheduler(**configs["scheduler"]), **parts)
     assert pipe.adapter.config.projection_channels == [320, 640, 1280, 1280, 1280, 1280, 640]
@@ -192,7 +196,8 @@ def test_full_sd2_size_runs_on_the_meta_device():
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 def test_cuda_in_its_own_type_stays_near_the_cpu(pipe):
-    want, device = sample(pipe, layout=box_distances(32)), hardware.choose_device()
+    want = sample(pipe, layout=box_distances(32))
+    device = hardware.choose_device()
     assert device.type == "cuda"
     pipe.to(device, hardware.choose_dtype(device))
     got = sample(pipe, layout=box_distances(32))
@@ -218,5 +223,6 @@ def test_the_type_follows_the_cpu_unless_fp32_is_asked_for(monkeypatch):
 
 def test_rolling_the_panorama_and_turning_the_cameras_agree():
     pano = torch.from_numpy(sphere.directions(128)).permute(2, 0, 1)[None]
-    still, turned = rig.Rig(sphere.cameras()).sample(pano, 8), rig.Rig(sphere.cameras(1)).sample(pano.roll(64, -1), 8)
+    still = rig.Rig(sphere.cameras()).sample(pano, 8)
+    turned = rig.Rig(sphere.cameras(1)).sample(pano.roll(64, -1), 8)
     assert (still - turned).abs().max() < 0.06

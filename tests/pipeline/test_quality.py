@@ -44,8 +44,10 @@ def test_each_quality_runs_what_it_says(pipe, options, want):
 
 def test_the_halves_share_the_first_layer_and_the_prompt_is_read_once(pipe):
     block = pipe.unet.down_blocks[0]
-    first, attention = batches(block.resnets[0]), block.attentions[0].transformer_blocks[0]
-    queries, keys = batches(attention.attn1.to_q), batches(attention.attn2.to_k)
+    first = batches(block.resnets[0])
+    attention = block.attentions[0].transformer_blocks[0]
+    queries = batches(attention.attn1.to_q)
+    keys = batches(attention.attn2.to_k)
     sample(pipe, num_inference_steps=3)
     assert (first, queries, keys) == ([1, 20] * 3, [1, 20] * 3, [2, 2])
 
@@ -83,7 +85,8 @@ def test_reused_features_give_the_same_for_the_same_input_and_spare_the_inner_la
 
 
 def test_a_faster_solver_is_used_only_for_fewer_steps_and_never_on_a_distilled_model(pipe):
-    default, own = QUALITIES["default"], pipe.scheduler
+    default = QUALITIES["default"]
+    own = pipe.scheduler
     assert type(choose_scheduler(own, default, fewer_steps=True)).__name__ == "UniPCMultistepScheduler"
     assert choose_scheduler(own, default, fewer_steps=False) is own
     assert choose_scheduler(own, QUALITIES["published"], fewer_steps=True) is own
@@ -108,7 +111,9 @@ def draw(starter):
 
 
 def test_a_call_never_compiles_and_later_calls_run_what_was_compiled(draw):
-    (pipe, paint), compiled, runs = draw, [], []
+    (pipe, paint) = draw
+    compiled = []
+    runs = []
 
     def backend(graph, inputs):
         compiled.append(graph)
@@ -120,7 +125,8 @@ def test_a_call_never_compiles_and_later_calls_run_what_was_compiled(draw):
     assert not compiled
     while pipe.compile_next():
         pass
-    count, runs[:] = len(compiled), []
+    count = len(compiled)
+    runs[:] = []
     assert relative_error(paint("a cellar"), want) < 1e-5
     assert (len(compiled), len(runs)) == (count, 11)  # the starter's layers
 

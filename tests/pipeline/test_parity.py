@@ -60,8 +60,10 @@ def test_encoding(device):
 @pytest.mark.parametrize("device", DEVICES)
 def test_one_network_call(standins, device, training):
     pipe = PanFusionPipeline.from_single_file(standins / "last.ckpt", base=standins / "base").to(device)
-    rig, noise = Rig(sphere.cameras()), normal("step.noise", 1, 4, 64, 128).to(device)
-    views, text = rig.sample(noise, 32), normal("step.prompt", 1, 77, 48).to(device)
+    rig = Rig(sphere.cameras())
+    noise = normal("step.noise", 1, 4, 64, 128).to(device)
+    views = rig.sample(noise, 32)
+    text = normal("step.prompt", 1, 77, 48).to(device)
     check("step.view_noise", views[:, 0])
     denoiser = Denoiser(pipe.unet, pipe.adapter, training=training)
     pano, views = denoiser(noise, views, rig, torch.tensor([501], device=device), text)

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 import torch
-from support import box_distances
+from support import box_distances, outline_contrast
 
 from panfusion import STARTER
-from panfusion.evaluation.outline import outline_contrast, wall_mask
+from panfusion.evaluation.outline import wall_mask
 
 
 def ceiling_offsets(picture: np.ndarray, walls: np.ndarray) -> np.ndarray:
@@ -57,13 +57,15 @@ def test_the_weather_and_a_roof_take_the_blue_from_the_sky(draw):
 
 def test_walls_stand_where_the_layout_puts_them(draw):
     layout = box_distances(128, (-1.2, -1.5, -1.6), (5, 3, 1.2))
-    walls, picture = wall_mask(layout), draw("an empty hall with blue walls", layout=layout)
+    walls = wall_mask(layout)
+    picture = draw("an empty hall with blue walls", layout=layout)
     assert np.argmax([outline_contrast(picture, np.roll(walls, n, 1)) for n in range(0, 256, 8)]) == 0
     assert np.mean(ceiling_offsets(picture, walls) <= 2) > 0.75
 
 
 def test_seeds_differ_and_the_wrap_has_no_seam(draw):
-    first, second = draw("a kitchen", 1), draw("a kitchen", 2)
+    first = draw("a kitchen", 1)
+    second = draw("a kitchen", 2)
     assert np.abs(first - second).mean() > 0.03
     for picture in (first, second):
         steps = np.abs(picture - np.roll(picture, 1, 1)).mean((0, 2))

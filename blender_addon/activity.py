@@ -1,17 +1,22 @@
 """What the panels show of the work in hand. None of it is saved."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..link import NeedsDownload, Problem
-from ..link.discovery import Found
-from ..link.schema import Listing
-from ..link.steps import Progress, Steps
+from .link import NeedsDownload, Problem
+from .link.discovery import Found
+from .link.schema import Listing
+from .link.steps import Progress, Steps
 
-if TYPE_CHECKING:
-    from .generate import Prepared
+
+@dataclass(frozen=True)
+class Draft:
+    """A seed that has been tried at a small size."""
+
+    seed: int
+    finish: Callable[..., Steps[str]]  # makes its world
 
 
 @dataclass
@@ -23,15 +28,18 @@ class Activity:
     failed: bool = False
     needs_download: bool = False
     pictures: dict[str, np.ndarray] = field(default_factory=dict)  # by their place in the panel
-    drafts: list["Prepared"] = field(default_factory=list)  # the orders whose thumbnails wait to be picked
+    drafts: list[Draft] = field(default_factory=list)  # their thumbnails wait to be picked
     models: list[Listing] = field(default_factory=list)
     found: list[Found] | None = None  # the backends on the network, once they have been searched for
 
     def stop(self, note: str = "", *, failed: bool = False) -> None:
-        steps, self.steps = self.steps, None
+        steps = self.steps
+        self.steps = None
         if steps is not None:
             steps.close()
-        self.note, self.failed, self.needs_download = note, failed, False
+        self.note = note
+        self.failed = failed
+        self.needs_download = False
         self.pictures.pop("live", None)
 
     @property

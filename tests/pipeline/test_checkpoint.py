@@ -47,7 +47,8 @@ def test_the_text_encoder_comes_from_the_checkpoint(load, state, standins, start
     config = CLIPTextConfig.from_dict(starter.text_encoder.config.to_dict())
     config.save_pretrained(base / "text_encoder")
     starter.tokenizer.save_pretrained(base / "tokenizer")
-    encoder, ids = CLIPTextModel(config).eval(), torch.arange(77)[None]
+    encoder = CLIPTextModel(config).eval()
+    ids = torch.arange(77)[None]
     stored = {f"text_encoder.text_model.{k.removeprefix('text_model.')}": v for k, v in encoder.state_dict().items()}
     pipe = load(state | stored | {"text_encoder.text_model.embeddings.position_ids": ids}, base)
     torch.testing.assert_close(pipe.text_encoder(ids)[0], encoder(ids)[0])
