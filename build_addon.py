@@ -1,4 +1,6 @@
-"""Packs the Blender extension into dist/, with the backend's wheel inside and a repository's index beside it."""
+"""Packs the Blender extension into dist/, with the backend's wheel inside and a repository's index
+beside it.
+"""
 
 import hashlib
 import json
@@ -18,10 +20,15 @@ def build_wheel(folder: Path) -> Path:
     """From a copy of the sources, so that nothing stale gets in and nothing is left behind."""
     with tempfile.TemporaryDirectory() as copy:
         for name in ("panfusion", "backend"):
-            shutil.copytree(ROOT / name, Path(copy, name), ignore=shutil.ignore_patterns("__pycache__"))
+            shutil.copytree(
+                ROOT / name, Path(copy, name), ignore=shutil.ignore_patterns("__pycache__")
+            )
         for name in ("pyproject.toml", "README.md", "LICENSE", "NOTICE"):
             shutil.copy(ROOT / name, copy)
-        subprocess.run([sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "-w", folder, copy], check=True)
+        subprocess.run(
+            [sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "-w", folder, copy],
+            check=True,
+        )
     return next(folder.glob("panfusion-*.whl"))
 
 
@@ -32,7 +39,16 @@ def fetch_wheel(name: str) -> Path:
         project, version, *_ = path.name.split("-")
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-            download = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "--dest", scratch]
+            download = [
+                sys.executable,
+                "-m",
+                "pip",
+                "download",
+                "--quiet",
+                "--no-deps",
+                "--dest",
+                scratch,
+            ]
             subprocess.run([*download, f"{project}=={version}"], check=True)
             Path(scratch, path.name).replace(path)
     return path
@@ -44,7 +60,11 @@ def build(folder: Path = ROOT / "dist", wheel: Path | None = None) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / f"{manifest['id']}-{manifest['version']}.zip"
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
-        for file in (SOURCE / "blender_manifest.toml", SOURCE / "LICENSE", *sorted(SOURCE.rglob("*.py"))):
+        for file in (
+            SOURCE / "blender_manifest.toml",
+            SOURCE / "LICENSE",
+            *sorted(SOURCE.rglob("*.py")),
+        ):
             archive.write(file, file.relative_to(SOURCE))
         for name in manifest["wheels"]:
             archive.write(fetch_wheel(name), name, zipfile.ZIP_STORED)
@@ -54,7 +74,9 @@ def build(folder: Path = ROOT / "dist", wheel: Path | None = None) -> Path:
     where = {"archive_url": f"./{path.name}", "archive_size": len(data)}
     listed = {key: value for key, value in manifest.items() if key != "wheels"}
     entry = listed | where | {"archive_hash": f"sha256:{hashlib.sha256(data).hexdigest()}"}
-    (folder / "index.json").write_text(json.dumps({"version": "v1", "blocklist": [], "data": [entry]}, indent=2))
+    (folder / "index.json").write_text(
+        json.dumps({"version": "v1", "blocklist": [], "data": [entry]}, indent=2)
+    )
     return path
 
 

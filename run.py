@@ -52,7 +52,17 @@ def create_environment() -> None:
     else:  # bpy 4.5 exists for Python 3.11 alone, which uv finds or downloads
         call(sys.executable, "-m", "venv", ROOT / ".uv")
         call(python_in(ROOT / ".uv"), "-m", "pip", "install", "--quiet", "uv")
-        call(python_in(ROOT / ".uv"), "-m", "uv", "venv", "--seed", "--allow-existing", "--python", "3.11", VENV)
+        call(
+            python_in(ROOT / ".uv"),
+            "-m",
+            "uv",
+            "venv",
+            "--seed",
+            "--allow-existing",
+            "--python",
+            "3.11",
+            VENV,
+        )
 
 
 def set_up() -> Path:
@@ -65,7 +75,9 @@ def set_up() -> Path:
     if not stamp.exists():
         create_environment()
     call(python, "-m", "pip", "install", "--quiet", "--editable", ".[dev]")
-    if shutil.which("apt-get") and subprocess.call([str(python), "-c", "import bpy"], stderr=subprocess.DEVNULL):
+    if shutil.which("apt-get") and subprocess.call(
+        [str(python), "-c", "import bpy"], stderr=subprocess.DEVNULL
+    ):
         print("Blender needs these system libraries:", *LIBRARIES, flush=True)
         sudo = [] if os.geteuid() == 0 else ["sudo"]
         call(*sudo, "apt-get", "update")
@@ -82,7 +94,17 @@ def test_wheel() -> None:
         folder = Path(name)
         call(sys.executable, "-m", "venv", folder / "venv")
         python = python_in(folder / "venv")
-        call(python, "-m", "pip", "install", "--quiet", f"{build_wheel(folder)}[upscale]", "httpx", "plyfile", "pytest")
+        call(
+            python,
+            "-m",
+            "pip",
+            "install",
+            "--quiet",
+            f"{build_wheel(folder)}[upscale]",
+            "httpx",
+            "plyfile",
+            "pytest",
+        )
         for part in ("tests", "benchmarks"):
             shutil.copytree(ROOT / part, folder / part)
         shutil.copy(ROOT / "pyproject.toml", folder)

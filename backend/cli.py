@@ -26,13 +26,19 @@ def main() -> None:
     except (PanFusionError, OSError) as error:
         sys.exit("panfusion: " + " ".join(str(error).split()))
     except MemoryError:
-        sys.exit("panfusion: the computer ran out of memory; close other programs, or ask for a smaller size")
+        sys.exit(
+            "panfusion: the computer ran out of memory; "
+            "close other programs, or ask for a smaller size"
+        )
     except KeyboardInterrupt:
         sys.exit(130)
 
 
 def command() -> None:
-    """`main`, as a whole process. It skips the seconds that Python takes to free PyTorch's objects at its end."""
+    """`main`, as a whole process.
+
+    It skips the seconds that Python takes to free PyTorch's objects at its end.
+    """
     status = 1
 
     @atexit.register  # before the libraries register theirs, so that it runs after them

@@ -48,7 +48,9 @@ class Terminal(Monitor):
 
 
 class JsonProgress(Terminal):
-    """Prints a line such as {"stage": "Downloading Diffusion360", "fraction": 0.5} in the place of a bar."""
+    """Prints a line such as {"stage": "Downloading Diffusion360", "fraction": 0.5} in the place of
+    a bar.
+    """
 
     _next_line = 0.0
 

@@ -2,8 +2,9 @@
 
     python -m benchmarks.curve [--work runs/starter] [--plot docs/images/curve.png]
 
-The measures are those of `panfusion evaluate --side 112`, and starter.py's judge of attributes. Each way's figures are kept under `--work`, so a run resumes, and
-several at once share the work. The times are taken at the end, one way after another.
+The measures are those of `panfusion evaluate --side 112`, and starter.py's judge of attributes.
+Each way's figures are kept under `--work`, so a run resumes, and several at once share the work.
+The times are taken at the end, one way after another.
 """
 
 import argparse
@@ -34,7 +35,8 @@ from panfusion.training.data import Panoramas
 
 @dataclass(frozen=True)
 class Way:
-    quality: Quality = QUALITIES["published"]  # never by name, or the starter would decline the shortcuts
+    # Never by name, or the starter would decline the shortcuts.
+    quality: Quality = QUALITIES["published"]
     seed: int = 0
     views: bool = False
     shared_noise: bool = True
@@ -79,7 +81,9 @@ NOISE_SCHEDULE = (
 TIMED = 12  # pictures
 
 
-def painted(painter: StableDiffusionPainter, data: Panoramas, way: Way, count: int | None = None) -> np.ndarray:
+def painted(
+    painter: StableDiffusionPainter, data: Panoramas, way: Way, count: int | None = None
+) -> np.ndarray:
     pipe = painter.pipe
     own_scheduler = pipe.scheduler
     own_steps = pipe.config.default_steps
@@ -87,7 +91,9 @@ def painted(painter: StableDiffusionPainter, data: Panoramas, way: Way, count: i
         shared = {key: own_scheduler.config[key] for key in NOISE_SCHEDULE}
         pipe.scheduler = diffusers.DDIMScheduler(**shared, clip_sample=False)
         pipe.register_to_config(default_steps=50)
-    options = PaintOptions(seed=way.seed, quality=way.quality, views=way.views, shared_noise=way.shared_noise)
+    options = PaintOptions(
+        seed=way.seed, quality=way.quality, views=way.views, shared_noise=way.shared_noise
+    )
     pictures = paint(painter, data, options, count)
     pipe.scheduler = own_scheduler
     pipe.register_to_config(default_steps=own_steps)
@@ -98,7 +104,9 @@ def plot(rows: dict[str, Measured], seconds: dict[str, float], path: Path) -> No
     from matplotlib.figure import Figure
 
     figure = Figure((9, 3.6), layout="constrained")
-    for axes, measure in zip(figure.subplots(1, 2), ("Fréchet distance, 20 random views", "FAED"), strict=True):
+    for axes, measure in zip(
+        figure.subplots(1, 2), ("Fréchet distance, 20 random views", "FAED"), strict=True
+    ):
         values = {name: row["figures"][measure] for name, row in rows.items()}
         noise = sorted([values["published"], values["published, other seeds"]])
         axes.axhspan(*noise, color="0.88", label="published, two sets of seeds")
@@ -106,15 +114,29 @@ def plot(rows: dict[str, Measured], seconds: dict[str, float], path: Path) -> No
         axes.plot([seconds[name] for name in curve], [values[name] for name in curve], "C0")
         for number, (name, way) in enumerate(WAYS.items(), 1):
             axes.plot(seconds[name], values[name], "C1o" if way.views else "C0o", markersize=11)
-            axes.text(seconds[name], values[name], str(number), color="white", size=7, ha="center", va="center")
-        axes.set(xscale="log", xlabel="seconds a picture, on the starter", title=f"{measure}: lower is better")
+            axes.text(
+                seconds[name],
+                values[name],
+                str(number),
+                color="white",
+                size=7,
+                ha="center",
+                va="center",
+            )
+        axes.set(
+            xscale="log",
+            xlabel="seconds a picture, on the starter",
+            title=f"{measure}: lower is better",
+        )
         axes.set_xticks([0.1, 0.2, 0.5, 1], ["0.1", "0.2", "0.5", "1"])
         axes.minorticks_off()
     axes.legend(frameon=False)
     figure.savefig(path)
 
 
-def report(painter: StableDiffusionPainter, data: Panoramas, rows: dict[str, Measured]) -> dict[str, float]:
+def report(
+    painter: StableDiffusionPainter, data: Panoramas, rows: dict[str, Measured]
+) -> dict[str, float]:
     """Print the table, and return each way's seconds for a picture."""
     seconds = {}
     print("| | | seconds |", " | ".join(SHOWN), "| attributes |")
@@ -123,7 +145,9 @@ def report(painter: StableDiffusionPainter, data: Panoramas, rows: dict[str, Mea
         start = time.perf_counter()
         painted(painter, data, WAYS[name], count=TIMED)
         seconds[name] = (time.perf_counter() - start) / TIMED
-        figures = " | ".join(format(row["figures"][measure], form) for measure, form in SHOWN.items())
+        figures = " | ".join(
+            format(row["figures"][measure], form) for measure, form in SHOWN.items()
+        )
         print(f"| {number} | {name} | {seconds[name]:.2f} | {figures} | {row['attributes']} |")
     return seconds
 
@@ -131,7 +155,9 @@ def report(painter: StableDiffusionPainter, data: Panoramas, rows: dict[str, Mea
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--work", type=Path, default=Path("runs/starter"))
-    parser.add_argument("--plot", type=Path, help="draw the curve to this file; it needs matplotlib")
+    parser.add_argument(
+        "--plot", type=Path, help="draw the curve to this file; it needs matplotlib"
+    )
     args = parser.parse_args()
     painter = StableDiffusionPainter(records()["starter"], ModelSpec())
     painter.prepare(Monitor())
@@ -145,11 +171,16 @@ def main() -> None:
         with suppress(Timeout), FileLock(file.with_suffix(".lock")).acquire(blocking=False):
             if not file.exists():
                 pictures = painted(painter, data, WAYS[name])
-                figures = {figure.name: figure.value for figure in judge().score(pictures, pictures[:1])}
+                figures = {
+                    figure.name: figure.value for figure in judge().score(pictures, pictures[:1])
+                }
                 write(
                     file,
                     json.dumps(
-                        {"figures": figures, "attributes": attributes(classifiers(), pictures, stated)}
+                        {
+                            "figures": figures,
+                            "attributes": attributes(classifiers(), pictures, stated),
+                        }
                     ).encode(),
                 )
     if not all(map(Path.exists, files.values())):

@@ -1,10 +1,12 @@
-"""Explores rendered rooms with the starter, and compares the result with Cycles' renders from the same positions.
+"""Explores rendered rooms with the starter, and compares the result with Cycles' renders from the
+same positions.
 
     python -m benchmarks.explore [--work runs/explore] [--rooms 10] [--move docs/images/explore.webp]
 
-As in Stepper, the figures are over the 54 cube faces of the nine positions. A room's PSNR is that of the mean squared
-error of all its faces, since the first six would otherwise score infinity. The mesh is read by Blender's glTF importer
-and rendered by Cycles, against the sky. The bare layout has a depth model's help only if that is installed.
+As in Stepper, the figures are over the 54 cube faces of the nine positions. A room's PSNR is that
+of the mean squared error of all its faces, since the first six would otherwise score infinity. The
+mesh is read by Blender's glTF importer and rendered by Cycles, against the sky. The bare layout has
+a depth model's help only if that is installed.
 """
 
 import argparse
@@ -26,7 +28,10 @@ from panfusion_backend.tasks.exploration import Exploration
 from panfusion_backend.tasks.requests import ExploreRequest
 from panfusion_backend.tasks.runner import Runner
 from PIL import Image, ImageDraw
-from torchmetrics.functional.image import peak_signal_noise_ratio, structural_similarity_index_measure
+from torchmetrics.functional.image import (
+    peak_signal_noise_ratio,
+    structural_similarity_index_measure,
+)
 
 from benchmarks.truth import EYES, HEIGHT, rooms
 from panfusion.formats.export import cube_faces, encode_exr
@@ -55,7 +60,11 @@ def score(panoramas: Iterable[np.ndarray], truth: torch.Tensor) -> tuple[float, 
 def explore(runner: Runner, room: dict[str, np.ndarray], layout: str) -> dict[str, bytes]:
     stream = io.BytesIO()
     np.save(stream, room[layout])
-    given = {"image": encode_exr(room["panoramas"][0], {}), "layout": stream.getvalue(), "prompt": str(room["prompt"])}
+    given = {
+        "image": encode_exr(room["panoramas"][0], {}),
+        "layout": stream.getvalue(),
+        "prompt": str(room["prompt"]),
+    }
     result = runner.run(ExploreRequest(seed=1, furniture=layout == "bare", download=False, **given))
     assert isinstance(result, Exploration)
     return dict(result.files())
@@ -89,7 +98,9 @@ def measure(runner: Runner, chosen: Iterable[dict[str, np.ndarray]]) -> None:
             start = time.perf_counter()
             files = explore(runner, room, layout)
             seconds.append(time.perf_counter() - start)
-            steps = [decode_picture(files[f"step_{index:02}.exr"]).linear for index in range(len(EYES))]
+            steps = [
+                decode_picture(files[f"step_{index:02}.exr"]).linear for index in range(len(EYES))
+            ]
             scores[f"{title}, the steps"].append(score(steps, truth))
             scores[f"{title}, the mesh"].append(score(render_mesh(files, EYES), truth))
         print(room["number"], *(f"{found[-1][0]:.1f}" for found in scores.values()), flush=True)
@@ -108,9 +119,13 @@ def film(runner: Runner, room: dict[str, np.ndarray], path: Path) -> None:
     view = View(45 * float(lacking.argmax()) - 180, -8, 115, 400, 250)
     frames = []
     for moved in render_mesh(explore(runner, room, "true"), eyes):
-        frame = Image.fromarray(to_srgb8(np.hstack([view.take(room["panoramas"][0]), view.take(moved)])))
+        frame = Image.fromarray(
+            to_srgb8(np.hstack([view.take(room["panoramas"][0]), view.take(moved)]))
+        )
         for left, label in ((6, "the HDRI"), (view.width + 6, "explorable")):
-            ImageDraw.Draw(frame).text((left, 4), label, "white", font_size=14, stroke_width=2, stroke_fill="black")
+            ImageDraw.Draw(frame).text(
+                (left, 4), label, "white", font_size=14, stroke_width=2, stroke_fill="black"
+            )
         frames.append(frame)
     frames[0].save(path, save_all=True, append_images=frames[1:], duration=90, loop=0, quality=70)
 
@@ -119,7 +134,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--work", type=Path, default=Path("runs/explore"))
     parser.add_argument("--rooms", type=int, default=10)
-    parser.add_argument("--move", type=Path, help="film a camera move in the first room, and measure nothing")
+    parser.add_argument(
+        "--move", type=Path, help="film a camera move in the first room, and measure nothing"
+    )
     args = parser.parse_args()
     runner = Runner(ModelSpec(name="starter"))
     found = rooms(args.work, FIRST)

@@ -1,4 +1,5 @@
-"""Times the starter through the library, the command, HTTP and Blender, at a usual and at a large size.
+"""Times the starter through the library, the command, HTTP and Blender, at a usual and at a large
+size.
 
     python -m benchmarks.interfaces
 
@@ -45,10 +46,25 @@ def report(label: str, work: Callable[[], object], runs: int = 3) -> None:
 
 
 def command(*arguments: object, status: int = 0) -> str:
-    """Runs it, and gives its peak memory. A fresh Python starts it, since a child's peak begins at its parent's."""
-    script = "import resource, subprocess, sys; status = subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL); "
+    """Runs it, and gives its peak memory.
+
+    A fresh Python starts it, since a child's peak begins at its parent's.
+    """
+    script = (
+        "import resource, subprocess, sys; status = subprocess.call(sys.argv[1:], "
+        "stdout=subprocess.DEVNULL); "
+    )
     script += "print(status, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    words = [sys.executable, "-S", "-c", script, sys.executable, "-m", "panfusion_backend", *map(str, arguments)]
+    words = [
+        sys.executable,
+        "-S",
+        "-c",
+        script,
+        sys.executable,
+        "-m",
+        "panfusion_backend",
+        *map(str, arguments),
+    ]
     result = subprocess.run(words, capture_output=True, text=True)
     got, peak = map(int, result.stdout.split())
     assert got == status, result.stderr
@@ -56,7 +72,9 @@ def command(*arguments: object, status: int = 0) -> str:
 
 
 def drive(steps: Iterator[object]) -> str:
-    """Run the add-on's steps as its timer does, and give the longest that its thread was kept waiting."""
+    """Run the add-on's steps as its timer does, and give the longest that its thread was kept
+    waiting.
+    """
     longest = 0.0
     while True:
         start = time.perf_counter()
@@ -77,7 +95,9 @@ def library_and_command(folder: Path) -> None:
     report("library, the pipeline call", partial(pipe, PROMPT))
     report("library, with both branches", partial(pipe, PROMPT, views=True))
     report("command, --help", partial(command, "--help"))
-    report("command, refusing an empty prompt", partial(command, "generate", "", "-o", out, status=1))
+    report(
+        "command, refusing an empty prompt", partial(command, "generate", "", "-o", out, status=1)
+    )
     for size in (*SIZES, 16384):
         report(
             f"generate, {size}",
@@ -86,19 +106,42 @@ def library_and_command(folder: Path) -> None:
         )
     for size in SIZES:
         photo = folder / "photo.jpg"
-        photo.write_bytes(runner.run(GenerateRequest(prompt="a sunny beach", size=size)).encode("jpg"))
+        photo.write_bytes(
+            runner.run(GenerateRequest(prompt="a sunny beach", size=size)).encode("jpg")
+        )
         report(f"enhance, a JPEG of {size}", partial(command, "enhance", photo, "-o", out))
-        (folder / "room.exr").write_bytes(runner.run(GenerateRequest(prompt=PROMPT, size=size)).encode("exr"))
+        (folder / "room.exr").write_bytes(
+            runner.run(GenerateRequest(prompt=PROMPT, size=size)).encode("exr")
+        )
         np.save(folder / "room.npy", np.asarray(compose(ROOM)[2]))
-        given = (folder / "room.exr", "--layout", folder / "room.npy", "--no-furniture", "--size", size)
+        given = (
+            folder / "room.exr",
+            "--layout",
+            folder / "room.npy",
+            "--no-furniture",
+            "--size",
+            size,
+        )
         report(f"explore, {size}", partial(command, "explore", *given, "-o", folder / "scene"), 1)
-    report("explore, 96 steps", partial(command, "explore", *given, "--size", 1024, *FAR, "-o", folder / "scene"), 1)
+    report(
+        "explore, 96 steps",
+        partial(command, "explore", *given, "--size", 1024, *FAR, "-o", folder / "scene"),
+        1,
+    )
     report("models", partial(command, "models"))
     for count in (10, 100):
         (folder / "list.txt").write_text("\n".join(f"{PROMPT} {number}" for number in range(count)))
-        report(f"batch, {count} rows", partial(command, "batch", folder / "list.txt", "-o", folder / str(count)), 1)
+        report(
+            f"batch, {count} rows",
+            partial(command, "batch", folder / "list.txt", "-o", folder / str(count)),
+            1,
+        )
     (folder / "list.txt").write_text("\n".join(f"{PROMPT} {number}" for number in range(10_000)))
-    report("batch, checking 10,000 rows", partial(command, "batch", folder / "list.txt", "-o", folder, "--check"), 1)
+    report(
+        "batch, checking 10,000 rows",
+        partial(command, "batch", folder / "list.txt", "-o", folder, "--check"),
+        1,
+    )
 
 
 def http_and_blender(folder: Path) -> None:
@@ -107,10 +150,15 @@ def http_and_blender(folder: Path) -> None:
     install_addon(folder)
     bpy.ops.panfusion.generate(prompt=PROMPT)
     names = ("link.generation", "link.local", "jobs.generate", "jobs.order", "jobs.explore")
-    generation, local, work, order, explore = (sys.modules[f"bl_ext.demo.panfusion.{name}"] for name in names)
+    generation, local, work, order, explore = (
+        sys.modules[f"bl_ext.demo.panfusion.{name}"] for name in names
+    )
     client = local.recorded()[0]
     for size in SIZES:
-        report(f"HTTP, {size}", lambda size=size: drive(generation.generate(client, {"prompt": PROMPT, "size": size})))  # type: ignore[misc]
+        report(
+            f"HTTP, {size}",
+            lambda size=size: drive(generation.generate(client, {"prompt": PROMPT, "size": size})),
+        )  # type: ignore[misc]
 
     job = client.submit({"prompt": PROMPT, "steps": 150})
     answers = []
@@ -145,13 +193,16 @@ def http_and_blender(folder: Path) -> None:
     crumb = bpy.data.meshes.new("Crumb")
     crumb.from_pydata([(0, 0, 0), (0.1, 0, 0), (0, 0.1, 0.1)], [], [(0, 1, 2)])
     for count in (1000, 10_000):
-        for place in np.random.default_rng(count).uniform((-1, -1, 0), (1, 1, 0.5), (count - len(props.objects), 3)):
+        for place in np.random.default_rng(count).uniform(
+            (-1, -1, 0), (1, 1, 0.5), (count - len(props.objects), 3)
+        ):
             thing = bpy.data.objects.new("Crumb", crumb)
             props.objects.link(thing)
             thing.location = place
         bpy.context.view_layer.update()
         report(
-            f"Blender, room to world among {count:,} objects", partial(from_panel, whole, size=1024, room_use="PAINT")
+            f"Blender, room to world among {count:,} objects",
+            partial(from_panel, whole, size=1024, room_use="PAINT"),
         )
         name = bpy.context.scene.world.name
         for operator, given in {
@@ -161,8 +212,15 @@ def http_and_blender(folder: Path) -> None:
             "restore": {},
             "apply": {"world": name},
         }.items():
-            report(f"Blender, {operator} among {count:,}", partial(getattr(bpy.ops.panfusion, operator), **given), 1)
-        report(f"Blender, lighting among {count:,}", partial(from_panel, whole, size=1024, room_use="LIGHT"))
+            report(
+                f"Blender, {operator} among {count:,}",
+                partial(getattr(bpy.ops.panfusion, operator), **given),
+                1,
+            )
+        report(
+            f"Blender, lighting among {count:,}",
+            partial(from_panel, whole, size=1024, room_use="LIGHT"),
+        )
     bpy.data.batch_remove(list(props.objects))
     bpy.ops.panfusion.restore()
 
@@ -170,17 +228,32 @@ def http_and_blender(folder: Path) -> None:
     dense.subdivision_type = "SIMPLE"
     for levels in (0, 7, 8):
         dense.levels = levels
-        count = len(bpy.data.objects["Room"].evaluated_get(bpy.context.evaluated_depsgraph_get()).data.loop_triangles)
+        count = len(
+            bpy.data.objects["Room"]
+            .evaluated_get(bpy.context.evaluated_depsgraph_get())
+            .data.loop_triangles
+        )
         report(f"Blender, finding a room of {count:,} triangles", partial(from_panel, work.prepare))
-        report(f"Blender, lighting a room of {count:,} triangles", partial(from_panel, whole, room_use="LIGHT"), 1)
+        report(
+            f"Blender, lighting a room of {count:,} triangles",
+            partial(from_panel, whole, room_use="LIGHT"),
+            1,
+        )
 
     bpy.ops.wm.read_homefile(use_empty=True)
     living_room.furnished()
     for size in SIZES:
         for prompt in ("a sunlit room", "a room at night"):
-            report(f"Blender, lighting {prompt}, {size}", partial(from_panel, whole, size=size, prompt=prompt))
+            report(
+                f"Blender, lighting {prompt}, {size}",
+                partial(from_panel, whole, size=size, prompt=prompt),
+            )
     bpy.ops.preferences.addon_disable(module="bl_ext.demo.panfusion")
-    report("Blender, enabling the add-on", partial(bpy.ops.preferences.addon_enable, module="bl_ext.demo.panfusion"), 1)
+    report(
+        "Blender, enabling the add-on",
+        partial(bpy.ops.preferences.addon_enable, module="bl_ext.demo.panfusion"),
+        1,
+    )
     bpy.ops.preferences.addon_disable(module="bl_ext.demo.panfusion")
 
 

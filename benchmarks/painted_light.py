@@ -2,8 +2,9 @@
 
     python -m benchmarks.painted_light
 
-Cycles renders a furnished room's panorama, and grey balls at five places in it. The furniture and the lamps are then
-deleted, the add-on is given that panorama as if a model had painted it, and the balls are rendered again.
+Cycles renders a furnished room's panorama, and grey balls at five places in it. The furniture and
+the lamps are then deleted, the add-on is given that panorama as if a model had painted it, and the
+balls are rendered again.
 """
 
 import sys
@@ -24,7 +25,9 @@ from panfusion.runtime.files import muted
 NAMES = ("living room", "small window", "pitched roof", "windowless")
 PROMPTS = {"overcast": "an overcast room", "night": "a room at night", "sunny": "a sunlit room"}
 EYE = (0, 0, 1.6)
-PLACES = np.array([(0, 0, 0), (0.6, 0.4, -0.1), (-0.6, 0.4, 0.15), (0.6, -0.6, 0.15), (-0.6, -0.6, -0.35)])
+PLACES = np.array(
+    [(0, 0, 0), (0.6, 0.4, -0.1), (-0.6, 0.4, 0.15), (0.6, -0.6, 0.15), (-0.6, -0.6, -0.35)]
+)
 RADIUS = 0.08
 
 
@@ -61,15 +64,21 @@ def balls(places: np.ndarray) -> np.ndarray:
         for side in (-1, 1):
             camera.location = place + np.array([0, side * 2 * RADIUS, 0])
             camera.rotation_euler = (np.pi / 2, 0, (side + 1) * np.pi / 2)
-            seen.append((render_linear(12, 12, 256) @ LUMA).reshape(4, 3, 4, 3).mean((1, 3)).ravel())
+            seen.append(
+                (render_linear(12, 12, 256) @ LUMA).reshape(4, 3, 4, 3).mean((1, 3)).ravel()
+            )
     bpy.data.objects.remove(ball)
     return np.reshape(seen, (len(places), -1))
 
 
 def paint_with(radiance: np.ndarray, generation: ModuleType) -> None:
-    """Generate, with this panorama in place of the backend's. `generation` is the add-on's module of that name."""
+    """Generate, with this panorama in place of the backend's. `generation` is the add-on's module
+    of that name.
+    """
     header = with_light(radiance, {})
-    result = generation.Result(Result(radiance, header).encode("exr"), np.zeros((8, 16, 3), np.uint8), header, [])
+    result = generation.Result(
+        Result(radiance, header).encode("exr"), np.zeros((8, 16, 3), np.uint8), header, []
+    )
 
     def answer(*_: object) -> object:
         yield None
@@ -91,7 +100,10 @@ def errors(name: str, prompt: str) -> tuple[float, float]:
     controls = sys.modules[f"{MODULE}.scene.controls"].sockets(scene.world)
     controls["view"].default_value = np.dot(controls["gain"].default_value, LUMA)
     controls["gain"].default_value = (controls["view"].default_value,) * 3
-    floor = max((thing for thing in scene.objects if thing.name.startswith("Slab")), key=lambda one: one.dimensions.x)
+    floor = max(
+        (thing for thing in scene.objects if thing.name.startswith("Slab")),
+        key=lambda one: one.dimensions.x,
+    )
     places = EYE + PLACES * (floor.dimensions.x / 2, floor.dimensions.y / 2, 1.5)
     truth = balls(places)
     radiance = panorama()
@@ -100,11 +112,19 @@ def errors(name: str, prompt: str) -> tuple[float, float]:
     shell = ("Wall", "Slab", "Roof", "Gable", "Gallery", "Camera")
     bpy.data.batch_remove([one for one in scene.objects if not one.name.startswith(shell)])
     glass = bpy.data.materials["Glass"]
-    bpy.data.batch_remove([one for one in scene.objects if one.active_material in (glass, bpy.data.materials["Sheer"])])
+    bpy.data.batch_remove(
+        [
+            one
+            for one in scene.objects
+            if one.active_material in (glass, bpy.data.materials["Sheer"])
+        ]
+    )
     paint_with(radiance, sys.modules[f"{MODULE}.link.generation"])
     local = balls(places)
     bpy.ops.panfusion.project(enable=False)
-    return float(np.abs(np.log2(balls(places) / truth)).mean()), float(np.abs(np.log2(local / truth)).mean())
+    return float(np.abs(np.log2(balls(places) / truth)).mean()), float(
+        np.abs(np.log2(local / truth)).mean()
+    )
 
 
 def main() -> None:

@@ -2,8 +2,8 @@
 
     python -m benchmarks.pictures docs/images
 
-balls.jpg has a grey ball, a chrome ball and their shadows in Cycles, under true, clipped and recovered light.
-poles.jpg has pinched poles, seen straight on, before and after the repair.
+balls.jpg has a grey ball, a chrome ball and their shadows in Cycles, under true, clipped and
+recovered light. poles.jpg has pinched poles, seen straight on, before and after the repair.
 """
 
 import runpy
@@ -38,7 +38,9 @@ def sheet(rows: list[list[tuple[str, np.ndarray]]], path: Path) -> None:
         ImageDraw.Draw(image).text((4, 2), label, stroke_width=1, stroke_fill="black")
         return np.asarray(image)
 
-    Image.fromarray(np.vstack([np.hstack([labelled(*cell) for cell in row]) for row in rows])).save(path, quality=88)
+    Image.fromarray(np.vstack([np.hstack([labelled(*cell) for cell in row]) for row in rows])).save(
+        path, quality=88
+    )
 
 
 def build_scene() -> None:
@@ -61,14 +63,18 @@ def build_scene() -> None:
     scene.render.resolution_y = 120
     scene.world.use_nodes = True
     tree = scene.world.node_tree
-    tree.links.new(tree.nodes.new("ShaderNodeTexEnvironment").outputs[0], tree.nodes["Background"].inputs[0])
+    tree.links.new(
+        tree.nodes.new("ShaderNodeTexEnvironment").outputs[0], tree.nodes["Background"].inputs[0]
+    )
 
 
 def render(radiance: np.ndarray) -> np.ndarray:
     scene = bpy.context.scene
     with tempfile.TemporaryDirectory() as folder, muted(1):
         Path(folder, "world.exr").write_bytes(encode_exr(radiance, {}))
-        scene.world.node_tree.nodes["Environment Texture"].image = bpy.data.images.load(f"{folder}/world.exr")
+        scene.world.node_tree.nodes["Environment Texture"].image = bpy.data.images.load(
+            f"{folder}/world.exr"
+        )
         scene.render.filepath = f"{folder}/render.exr"
         bpy.ops.render.render(write_still=True)
         return decode_picture(Path(scene.render.filepath).read_bytes()).linear
@@ -79,13 +85,24 @@ def balls(path: Path) -> None:
     cells = []
     errors = []
     for name, truth in HDRIS.items():
-        renders = [render(light) for light in (truth, from_srgb8(to_srgb8(truth)), expand(to_srgb8(truth)))]
+        renders = [
+            render(light) for light in (truth, from_srgb8(to_srgb8(truth)), expand(to_srgb8(truth)))
+        ]
         true, *others = (one[35:65, 48:78] @ LUMA for one in renders)  # the grey ball
         errors.append([abs(np.log2(other.mean() / true.mean())) for other in others])
         gain = np.float32(2.5 / irradiance(truth).max())
-        cells.append([(label, gain * one) for label, one in zip((name, "clipped", "recovered"), renders, strict=True)])
+        cells.append(
+            [
+                (label, gain * one)
+                for label, one in zip((name, "clipped", "recovered"), renders, strict=True)
+            ]
+        )
     sheet([left + right for left, right in zip(cells[::2], cells[1::2], strict=True)], path)
-    print("the grey ball is off by {:.2f} stops clipped, and {:.2f} recovered".format(*np.mean(errors, 0)))
+    print(
+        "the grey ball is off by {:.2f} stops clipped, and {:.2f} recovered".format(
+            *np.mean(errors, 0)
+        )
+    )
 
 
 def poles(path: Path) -> None:
@@ -98,8 +115,15 @@ def poles(path: Path) -> None:
             radiance = runner.run(EnhanceRequest(image=image, repair=repair)).radiance
             row.append(("after" if repair else "before", View(0, 90, 70, 180, 180).take(radiance)))
     for repair in (False, True):
-        radiance = runner.run(GenerateRequest(prompt="a bedroom at night", seed=1, repair=repair)).radiance
-        row.append((f"starter, {'after' if repair else 'before'}", View(0, 90, 70, 180, 180).take(radiance)))
+        radiance = runner.run(
+            GenerateRequest(prompt="a bedroom at night", seed=1, repair=repair)
+        ).radiance
+        row.append(
+            (
+                f"starter, {'after' if repair else 'before'}",
+                View(0, 90, 70, 180, 180).take(radiance),
+            )
+        )
     sheet([row], path)
 
 

@@ -1,8 +1,10 @@
-"""Renders rooms under a sunny, an overcast and a night prompt, each beside a Sky Texture as one would set it by hand.
+"""Renders rooms under a sunny, an overcast and a night prompt, each beside a Sky Texture as one
+would set it by hand.
 
     python -m benchmarks.room_light OUT_FOLDER [MORE.blend ...]
 
-It prints a table, and leaves the pictures and a sheet of them in the folder. By-hand pictures that are there are kept.
+It prints a table, and leaves the pictures and a sheet of them in the folder. By-hand pictures that
+are there are kept.
 """
 
 import argparse
@@ -25,7 +27,11 @@ from examples.light_a_room import MODULE
 from panfusion.imaging.color import LUMA
 from panfusion.runtime.files import muted
 
-PROMPTS = {"sunny": "a sunlit room", "overcast": "a room on an overcast day", "night": "a room at night"}
+PROMPTS = {
+    "sunny": "a sunlit room",
+    "overcast": "a room on an overcast day",
+    "night": "a room at night",
+}
 WIDTH = 320
 HEIGHT = 180
 SAMPLES = 16
@@ -40,10 +46,15 @@ class Score:
 
 
 def render(width: int, samples: int, seed: int = 0, picture: Path | None = None) -> np.ndarray:
-    """The luminance, with the view's exposure. A `picture` is denoised, and saved through the view transform."""
+    """The luminance, with the view's exposure.
+
+    A `picture` is denoised, and saved through the view transform.
+    """
     scene = bpy.context.scene
     scene.cycles.seed = seed
-    luminance = render_linear(width, width * HEIGHT // WIDTH, samples, denoise=picture is not None) @ LUMA
+    luminance = (
+        render_linear(width, width * HEIGHT // WIDTH, samples, denoise=picture is not None) @ LUMA
+    )
     if picture is not None:
         scene.render.image_settings.file_format = "PNG"
         bpy.data.images["Render Result"].save_render(str(picture))
@@ -66,18 +77,27 @@ def sun_patch(set_sun: Callable[[bool], None], median: float) -> float:
 def score(picture: Path, set_sun: Callable[[bool], None] | None, seconds: float = 0) -> Score:
     """The noise is the mean difference of two seeds, after x / (1 + x) at a median of middle grey."""
     median = float(np.median(render(WIDTH, SAMPLES, picture=picture)))
-    first, second = (1 - 1 / (1 + render(96, SAMPLES, seed) * 0.18 / max(median, 1e-6)) for seed in (1, 2))
+    first, second = (
+        1 - 1 / (1 + render(96, SAMPLES, seed) * 0.18 / max(median, 1e-6)) for seed in (1, 2)
+    )
     patch = sun_patch(set_sun, median) if set_sun else 0
-    return Score(math.log2(max(median, 1e-6) / 0.18), float(np.abs(first - second).mean()), patch, seconds)
+    return Score(
+        math.log2(max(median, 1e-6) / 0.18), float(np.abs(first - second).mean()), patch, seconds
+    )
 
 
 def by_hand(weather: str, picture: Path) -> Score:
-    """A patient minute: glass casts no shadow, the sun is tried in eight places, and the strength is metered."""
+    """A patient minute: glass casts no shadow, the sun is tried in eight places, and the strength
+    is metered.
+    """
     scene = bpy.context.scene
     describe = sys.modules[f"{MODULE}.room.materials"].describe
     for material in filter(lambda one: describe(one).is_glass, bpy.data.materials):
         tree = material.node_tree
-        mix, path, clear = (tree.nodes.new(f"ShaderNode{one}") for one in ("MixShader", "LightPath", "BsdfTransparent"))
+        mix, path, clear = (
+            tree.nodes.new(f"ShaderNode{one}")
+            for one in ("MixShader", "LightPath", "BsdfTransparent")
+        )
         surface = tree.get_output_node("CYCLES").inputs[0]
         sources = (path.outputs["Is Shadow Ray"], surface.links[0].from_socket, clear.outputs[0])
         for source, socket in zip(sources, mix.inputs, strict=True):
@@ -106,7 +126,8 @@ def by_hand(weather: str, picture: Path) -> Score:
     name = "default_value"
     room = sys.modules[f"{MODULE}.room.site"].locate
     site = sys.modules[f"{MODULE}.order"].read_site(bpy.context, partial(getattr, scene.panfusion))
-    if weather == "night" or np.median(render(32, 256)) < 1e-6:  # a warm bulb under the middle of the ceiling
+    # A warm bulb under the middle of the ceiling.
+    if weather == "night" or np.median(render(32, 256)) < 1e-6:
         try:
             eye = room(site).eye
         except sys.modules[f"{MODULE}.room"].Outside as outside:
@@ -150,21 +171,28 @@ def sheet(folder: Path, names: list[str]) -> None:
         for column, title in enumerate(columns):
             corner = (column * WIDTH, row * HEIGHT)
             image.paste(Image.open(folder / f"{name}, {title}.png"), corner)
-            ImageDraw.Draw(image).text(corner, f" {name}, {title}", stroke_width=1, stroke_fill="black")
+            ImageDraw.Draw(image).text(
+                corner, f" {name}, {title}", stroke_width=1, stroke_fill="black"
+            )
     image.save(folder / "sheet.jpg", quality=85)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("out", type=Path)
     parser.add_argument("files", type=Path, nargs="*")
     parser.add_argument("--only", nargs="+", help="the names of some rooms")
     parser.add_argument("--seed", type=int, default=1)
     args = parser.parse_args()
     args.out.mkdir(parents=True, exist_ok=True)
-    rooms: dict[str, Callable[[], object]] = {name: partial(_built, build) for name, build in ROOMS.items()}
+    rooms: dict[str, Callable[[], object]] = {
+        name: partial(_built, build) for name, build in ROOMS.items()
+    }
     rooms |= {
-        path.stem: partial(bpy.ops.wm.open_mainfile, filepath=str(path), use_scripts=False) for path in args.files
+        path.stem: partial(bpy.ops.wm.open_mainfile, filepath=str(path), use_scripts=False)
+        for path in args.files
     }
     names = args.only or list(rooms)
     bpy.ops.panfusion.generate(prompt="a room", room="NONE")  # so that the backend is warm
@@ -181,7 +209,10 @@ def main() -> None:
                 rooms[name]()
             got = ours(weather, Path(f"{stem}, ours.png"), args.seed)
             theirs = Score(**json.loads(kept.read_text()))
-            cells = f"{got.stops:+.2f} | {got.patch:.0%} | {theirs.patch:.0%} | {got.noise:.4f} | {theirs.noise:.4f}"
+            cells = (
+                f"{got.stops:+.2f} | {got.patch:.0%} | {theirs.patch:.0%} | {got.noise:.4f} | "
+                f"{theirs.noise:.4f}"
+            )
             print(f"| {name} | {weather} | {cells} | {got.seconds:.1f} |", flush=True)
     sheet(args.out, names)
 

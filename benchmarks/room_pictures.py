@@ -31,7 +31,9 @@ def main() -> None:
         for index, prompt in enumerate(PROMPTS):
             light_and_render(prompt, 1, Path(folder, "room"))
             picture = Image.open(bpy.path.abspath(bpy.context.scene.render.filepath))
-            ImageDraw.Draw(picture).text((10, 8), prompt, font_size=17, stroke_width=2, stroke_fill="#333")
+            ImageDraw.Draw(picture).text(
+                (10, 8), prompt, font_size=17, stroke_width=2, stroke_fill="#333"
+            )
             sheet.paste(picture, (index % 2 * WIDTH, index // 2 * HEIGHT))
     sheet.save(sys.argv[1], quality=88)
 

@@ -13,7 +13,12 @@ from examples.interior.shapes import Frame
 
 
 def _rectangle(width: float, depth: float) -> list[tuple[float, float]]:
-    return [(-width / 2, -depth / 2), (width / 2, -depth / 2), (width / 2, depth / 2), (-width / 2, depth / 2)]
+    return [
+        (-width / 2, -depth / 2),
+        (width / 2, -depth / 2),
+        (width / 2, depth / 2),
+        (-width / 2, depth / 2),
+    ]
 
 
 def _meshes() -> list[Object]:
@@ -46,22 +51,34 @@ def glazed_pavilion() -> None:
     builder.wall(outline[0], outline[1], 2.8)
     for x in (-3.5, 3.5):
         Frame("Glazing").box((x - 0.006, -3, 0), (x + 0.006, 3, 2.8), builder.glass)
-    Frame("Lawn").box((-40, -40, -0.4), (40, 40, -0.2), finishes.paint("Grass", (0.07, 0.17, 0.03), 0.9))
+    Frame("Lawn").box(
+        (-40, -40, -0.4), (40, 40, -0.2), finishes.paint("Grass", (0.07, 0.17, 0.03), 0.9)
+    )
     Furniture().lounge(0.6, 3)
     camera((-2.2, -2.4, 1.3), (1.6, 3, 1.1))
 
 
-def _gabled(eaves: float, ridge: float, windows: dict[int, list[Window]], *, skylights: bool) -> None:
+def _gabled(
+    eaves: float, ridge: float, windows: dict[int, list[Window]], *, skylights: bool
+) -> None:
     builder = Builder()
     builder.room(_rectangle(5, 6), eaves, windows, ceiling=False)
     for y in (-3, 3):
-        Frame("Gable").mesh([(-2.5, y, eaves), (2.5, y, eaves), (0, y, ridge)], [(0, 1, 2)], builder.plaster)
+        Frame("Gable").mesh(
+            [(-2.5, y, eaves), (2.5, y, eaves), (0, y, ridge)], [(0, 1, 2)], builder.plaster
+        )
     for side in (-1, 1):
         down = (0, 0.3, 0.68, 1.1)
         along = (-3.3, -1.2, -0.2, 0.9, 1.9, 3.3)
-        points = [(side * 2.5 * share, y, ridge + (eaves - ridge) * share) for share in down for y in along]
+        points = [
+            (side * 2.5 * share, y, ridge + (eaves - ridge) * share)
+            for share in down
+            for y in along
+        ]
         cells = [6 * row + column for row in range(3) for column in range(5)]
-        roof = Frame("Roof").mesh(points, [(at, at + 1, at + 7, at + 6) for at in cells], builder.white)
+        roof = Frame("Roof").mesh(
+            points, [(at, at + 1, at + 7, at + 6) for at in cells], builder.white
+        )
         roof.data.materials.append(builder.glass)
         if skylights and side > 0:
             for face in (6, 8):
@@ -96,7 +113,9 @@ def double_height() -> None:
 def window_behind() -> None:
     """L-shaped. One window is behind the camera, and the other is round the corner."""
     outline = [(-2.5, -3), (5.5, -3), (5.5, -0.5), (2.5, -0.5), (2.5, 2.5), (-2.5, 2.5)]
-    Builder((0.75, 0.66, 0.55)).room(outline, 2.7, {0: [Window(0.6, 3, 0.8, 2.3, 3)], 1: [Window(0.5, 2, 0.8, 2.3)]})
+    Builder((0.75, 0.66, 0.55)).room(
+        outline, 2.7, {0: [Window(0.6, 3, 0.8, 2.3, 3)], 1: [Window(0.5, 2, 0.8, 2.3)]}
+    )
     Furniture().lounge(0, 2.5)
     camera((-0.9, -2.5, 1.3), (0.3, 2.5, 1))
 
@@ -123,7 +142,9 @@ def curtains() -> None:
 
 def dark_study() -> None:
     """Dark walls, a lamp and a sun of the artist's own, and a view exposure of +1."""
-    Builder((0.07, 0.12, 0.1), (0.2, 0.1, 0.05)).room(_rectangle(5, 5), 2.9, {1: [Window(1.8, 3.6, 0.8, 2.6, 2, 3)]})
+    Builder((0.07, 0.12, 0.1), (0.2, 0.1, 0.05)).room(
+        _rectangle(5, 5), 2.9, {1: [Window(1.8, 3.6, 0.8, 2.6, 2, 3)]}
+    )
     furniture = Furniture()
     furniture.lounge(0, 2.5)
     furniture.shelves(Frame("Shelves", -1.9, 2.5, 180))

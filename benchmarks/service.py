@@ -38,10 +38,21 @@ class Service:
         self.url = f"http://127.0.0.1:{self._port}"
         self.authorization = f"Bearer {os.environ['PANFUSION_TOKEN']}"
         headers = {"Authorization": self.authorization}
-        self.http = httpx.Client(base_url=f"{self.url}/v1", headers=headers, timeout=60, trust_env=False)
+        self.http = httpx.Client(
+            base_url=f"{self.url}/v1", headers=headers, timeout=60, trust_env=False
+        )
 
     def start(self) -> None:
-        command = [sys.executable, "-m", "panfusion_backend", "serve", "--port", str(self._port), "--model", "starter"]
+        command = [
+            sys.executable,
+            "-m",
+            "panfusion_backend",
+            "serve",
+            "--port",
+            str(self._port),
+            "--model",
+            "starter",
+        ]
         self.process = psutil.Popen(command, stdout=subprocess.PIPE)
         self.process.stdout.readline()
 
@@ -51,7 +62,9 @@ class Service:
 
     def megabytes(self) -> str:
         worker = max(child.memory_info().rss for child in self.process.children())
-        return f"service {self.process.memory_info().rss / 1e6:.0f} MB, worker {worker / 1e6:.0f} MB"
+        return (
+            f"service {self.process.memory_info().rss / 1e6:.0f} MB, worker {worker / 1e6:.0f} MB"
+        )
 
     def submit(self, seed: int, client: str) -> str:
         answer = self.http.post("jobs", json=SMALL | {"seed": seed}, headers={"X-Client": client})
@@ -82,7 +95,10 @@ def load(service: Service) -> None:
     start = time.perf_counter()
     with ThreadPoolExecutor(CLIENTS) as pool:
         list(pool.map(client, range(CLIENTS)))
-    print(f"{JOBS} jobs from {CLIENTS} clients in {time.perf_counter() - start:.0f} s: {dict(Counter(outcomes))}")
+    print(
+        f"{JOBS} jobs from {CLIENTS} clients in {time.perf_counter() - start:.0f} s: "
+        f"{dict(Counter(outcomes))}"
+    )
 
 
 def kills(service: Service) -> None:
@@ -104,11 +120,25 @@ def kills(service: Service) -> None:
 
 
 def schema(service: Service) -> None:
-    command = ["schemathesis", "run", f"{service.url}/openapi.json", "--checks", "not_a_server_error"]
-    command += ["--header", f"Authorization: {service.authorization}", "--max-examples", "200", "--seed", "0"]
+    command = [
+        "schemathesis",
+        "run",
+        f"{service.url}/openapi.json",
+        "--checks",
+        "not_a_server_error",
+    ]
+    command += [
+        "--header",
+        f"Authorization: {service.authorization}",
+        "--max-examples",
+        "200",
+        "--seed",
+        "0",
+    ]
     folder = Path(os.environ["PANFUSION_HOME"])
     subprocess.run(command, cwd=folder, check=True)
-    # Few of its own requests make a job, so the calls on one are tried again with a job that is done.
+    # Few of its own requests make a job, so the calls on one are tried again with a job that is
+    # done.
     job = service.submit(0, "")
     service.outcome(job, 0)
     (folder / "schemathesis.toml").write_text(f'[parameters]\njob_id = "{job}"\n')
@@ -119,7 +149,11 @@ if __name__ == "__main__":
     for measure in (load, kills, schema):
         if measure.__name__ in sys.argv or len(sys.argv) == 1:
             with tempfile.TemporaryDirectory() as home:
-                os.environ |= {"PANFUSION_HOME": home, "PANFUSION_TOKEN": secrets.token_hex(), "HF_HUB_OFFLINE": "1"}
+                os.environ |= {
+                    "PANFUSION_HOME": home,
+                    "PANFUSION_TOKEN": secrets.token_hex(),
+                    "HF_HUB_OFFLINE": "1",
+                }
                 running = Service()
                 running.start()
                 try:

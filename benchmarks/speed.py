@@ -2,11 +2,13 @@
 
     python -m benchmarks.speed [--device auto] [--compile]
 
-The baseline is what the published method cannot do without: stock fp32 UNet calls on 40 views and 2 panoramas, for 50
-steps. A single-branch model is timed beside diffusers' own pipeline at Diffusion360's settings, decoding included.
+The baseline is what the published method cannot do without: stock fp32 UNet calls on 40 views and 2
+panoramas, for 50 steps. A single-branch model is timed beside diffusers' own pipeline at
+Diffusion360's settings, decoding included.
 
-A GPU runs SD 2's widths. A CPU runs 128/256/512/512 channels, with the VAE as much narrower; it takes a few of the 50
-equal steps of the baseline and of published sampling, and scales their time up. All else runs in full.
+A GPU runs SD 2's widths. A CPU runs 128/256/512/512 channels, with the VAE as much narrower; it
+takes a few of the 50 equal steps of the baseline and of published sampling, and scales their time
+up. All else runs in full.
 """
 
 import argparse
@@ -38,18 +40,26 @@ class Bench:
         on_cpu = device.type == "cpu"
         self.steps = steps or (4 if on_cpu else STEPS)
         self.rounds = rounds or (1 if on_cpu else 3)
-        self.unet = diffusers.UNet2DConditionModel(**CONFIGS["sd2"]["unet"] | (NARROW_UNET if on_cpu else {})).eval()
-        self.vae = diffusers.AutoencoderKL(**CONFIGS["sd2"]["vae"] | (NARROW_VAE if on_cpu else {})).eval()
+        self.unet = diffusers.UNet2DConditionModel(
+            **CONFIGS["sd2"]["unet"] | (NARROW_UNET if on_cpu else {})
+        ).eval()
+        self.vae = diffusers.AutoencoderKL(
+            **CONFIGS["sd2"]["vae"] | (NARROW_VAE if on_cpu else {})
+        ).eval()
         self.text = torch.randn(40, 77, 1024, device=device)
         self.embeds = {"prompt_embeds": self.text[:1], "negative_prompt_embeds": self.text[1:2]}
 
     def copy(self, model: Model, dtype: torch.dtype) -> Model:
         """So that what one side does to its weights' type or order never reaches the other."""
         new = shallow_copy(model)
-        new.load_state_dict({key: value.to(dtype) for key, value in model.state_dict().items()}, assign=True)
+        new.load_state_dict(
+            {key: value.to(dtype) for key, value in model.state_dict().items()}, assign=True
+        )
         return new
 
-    def seconds(self, work: Callable[[], torch.Tensor], warm_up: Callable[[], torch.Tensor]) -> float:
+    def seconds(
+        self, work: Callable[[], torch.Tensor], warm_up: Callable[[], torch.Tensor]
+    ) -> float:
         warm_up().cpu()
         times = []
         for _ in range(self.rounds):
@@ -60,7 +70,9 @@ class Bench:
 
     def baseline(self) -> float:
         unet = self.copy(self.unet, torch.float32).to(self.device)
-        views, panoramas = (torch.randn(size, device=self.device) for size in ((40, 4, 32, 32), (2, 4, 64, 128)))
+        views, panoramas = (
+            torch.randn(size, device=self.device) for size in ((40, 4, 32, 32), (2, 4, 64, 128))
+        )
 
         def calls(steps: int) -> torch.Tensor:
             for _ in range(steps):
@@ -93,7 +105,12 @@ class Bench:
 
     def timed(self, pipe: PanFusionPipeline, quality: str) -> float:
         """A whole call. Where only some steps run, one is still added for the decoding."""
-        warm_up = partial(self.call, pipe, num_inference_steps=4 if quality == "published" else 1, output_type="latent")
+        warm_up = partial(
+            self.call,
+            pipe,
+            num_inference_steps=4 if quality == "published" else 1,
+            output_type="latent",
+        )
         if quality != "published" or self.steps == STEPS:
             return self.seconds(partial(self.call, pipe, quality=quality), warm_up)
         start = time.perf_counter()
@@ -105,10 +122,14 @@ class Bench:
         unused = dict.fromkeys(("text_encoder", "tokenizer", "safety_checker", "feature_extractor"))
         parts = {"unet": self.copy(self.unet, dtype), "vae": self.copy(self.vae, dtype)}
         scheduler = _euler(**CONFIGS["scheduler"])
-        pipe = diffusers.StableDiffusionPipeline(**unused, **parts, scheduler=scheduler).to(self.device)
+        pipe = diffusers.StableDiffusionPipeline(**unused, **parts, scheduler=scheduler).to(
+            self.device
+        )
         pipe.set_progress_bar_config(disable=True)
         call = partial(self.call, pipe, height=512, width=1024, guidance_scale=7.5)
-        return self.seconds(partial(call, num_inference_steps=20), partial(call, num_inference_steps=1))
+        return self.seconds(
+            partial(call, num_inference_steps=20), partial(call, num_inference_steps=1)
+        )
 
 
 def _euler(**config: object) -> diffusers.SchedulerMixin:
@@ -124,9 +145,15 @@ def row(label: str, seconds: float, against: float) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="auto")
-    parser.add_argument("--steps", type=int, help="how many of the 50 to run (default: 4 on a CPU, else all)")
-    parser.add_argument("--rounds", type=int, help="report the median of this many (default: 1 on a CPU, else 3)")
-    parser.add_argument("--compile", action="store_true", help="add rows with torch.compile, which takes minutes")
+    parser.add_argument(
+        "--steps", type=int, help="how many of the 50 to run (default: 4 on a CPU, else all)"
+    )
+    parser.add_argument(
+        "--rounds", type=int, help="report the median of this many (default: 1 on a CPU, else 3)"
+    )
+    parser.add_argument(
+        "--compile", action="store_true", help="add rows with torch.compile, which takes minutes"
+    )
     args = parser.parse_args()
     diffusers.logging.set_verbosity_error()
     device = choose_device(args.device)
@@ -155,7 +182,11 @@ def main() -> None:
         pipe = bench.ours(native, diffusers.DDIMScheduler, offload, both=True)
         seconds = bench.timed(pipe, "default")
         peak = torch.cuda.max_memory_allocated(device) / 1e9
-        row(f"both branches, default, offloading {offload}: {peak:.1f} GB without a text encoder", seconds, baseline)
+        row(
+            f"both branches, default, offloading {offload}: {peak:.1f} GB without a text encoder",
+            seconds,
+            baseline,
+        )
 
     pipe = bench.ours(native, diffusers.DDIMScheduler, both=True)
     if args.compile:
@@ -167,7 +198,11 @@ def main() -> None:
             row(f"both branches, {quality}, compiled", bench.timed(pipe, quality), baseline)
     if device.type == "cuda":  # last, since this has never run
         pipe.enable_cuda_graphs()
-        row("both branches, published, with CUDA graphs as well", bench.timed(pipe, "published"), baseline)
+        row(
+            "both branches, published, with CUDA graphs as well",
+            bench.timed(pipe, "published"),
+            baseline,
+        )
 
 
 if __name__ == "__main__":

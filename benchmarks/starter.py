@@ -2,9 +2,9 @@
 
     python -m benchmarks.starter [--work runs/starter] [--sheet docs/images/starter.jpg]
 
-A small network that has seen only rendered scenes judges whether a picture shows what its prompt states. The prompts
-are in prompts.tsv: sentences unlike any caption, and prompts whose telling words occur in no caption. Missing scenes
-are rendered first.
+A small network that has seen only rendered scenes judges whether a picture shows what its prompt
+states. The prompts are in prompts.tsv: sentences unlike any caption, and prompts whose telling
+words occur in no caption. Missing scenes are rendered first.
 """
 
 import argparse
@@ -34,10 +34,13 @@ Classifier = Callable[[torch.Tensor], str]
 Facts = dict[str, str | None]
 
 SHEET = (
-    "a sunlit loft with white walls; a bedroom with blue walls at night; a yellow kitchen in the morning; "
-    "a red living room at sunset; an office with green walls on a rainy day; a purple gallery in the evening; "
+    "a sunlit loft with white walls; a bedroom with blue walls at night; "
+    "a yellow kitchen in the morning; "
+    "a red living room at sunset; an office with green walls on a rainy day; "
+    "a purple gallery in the evening; "
     "a sunny meadow with a few clouds; a beach at sunset; a foggy forest; a city street at night; "
-    "desert dunes at noon; snowy mountains at dusk; a storm over the fields; a pine forest on a sunny day; "
+    "desert dunes at noon; snowy mountains at dusk; a storm over the fields; "
+    "a pine forest on a sunny day; "
     "a moonlit desert; a courtyard with orange walls"
 ).split("; ")
 
@@ -77,30 +80,46 @@ def facts_of(subject: Subject) -> Facts:
 def train_judges(folder: Path) -> dict[str, Classifier]:
     numbers = range(RECIPES["starter"].scenes)
     build_dataset(folder, numbers)
-    rendered = features(np.stack([np.asarray(Image.open(picture_path(folder, number))) for number in numbers]))
+    rendered = features(
+        np.stack([np.asarray(Image.open(picture_path(folder, number))) for number in numbers])
+    )
     truths = [facts_of(subject_of(number)) for number in numbers]
     judges = {}
     for fact in ("place", "time", "weather", "walls"):
         labels = [one.get(fact) for one in truths]
-        judges[fact], accuracy = train_judge(rendered[[bool(one) for one in labels]], [one for one in labels if one])
+        judges[fact], accuracy = train_judge(
+            rendered[[bool(one) for one in labels]], [one for one in labels if one]
+        )
         print(f"the judge of {fact} is right on {accuracy:.0%} of unseen renders")
     return judges
 
 
 def unseen(work: Path) -> tuple[Panoramas, list[Facts]]:
-    """200 rooms and 50 landscapes that it was not trained on, each with a new caption, and the facts that each one's caption states."""
+    """200 rooms and 50 landscapes that it was not trained on, each with a new caption, and the
+    facts that each one's caption states.
+    """
     later = range(RECIPES["starter"].scenes, RECIPES["starter"].scenes + 1000)
-    rooms, others = ([number for number in later if subject_of(number).indoors == indoors] for indoors in (True, False))
+    rooms, others = (
+        [number for number in later if subject_of(number).indoors == indoors]
+        for indoors in (True, False)
+    )
     numbers = sorted(rooms[:200] + others[:50])
     build_dataset(work / "unseen", numbers)
-    known = {text for one in find_examples(work / "data") if isinstance(one, Example) for text in one.captions}
+    known = {
+        text
+        for one in find_examples(work / "data")
+        if isinstance(one, Example)
+        for text in one.captions
+    }
     examples = []
     stated: list[Facts] = []
     for number, example in zip(numbers, find_examples(work / "unseen"), strict=True):
         assert isinstance(example, Example)
         words = Random(number)
         subject = subject_of(number)
-        text, said = next(one for one in iter(partial(caption, words, subject), None) if one[0] not in known)
+        text, said = next(
+            one for one in iter(partial(caption, words, subject), None) if one[0] not in known
+        )
         if "room" in said:
             said.add("indoors")
         examples.append(replace(example, captions=(text,)))
@@ -137,7 +156,9 @@ def contact_sheet(draw: Callable[..., np.ndarray], path: Path) -> None:
         y = index // 2 * 150
         ImageDraw.Draw(sheet).text((x + 2, y + 3), prompt, "black", ImageFont.load_default(13))
         for seed in (0, 1):
-            sheet.paste(Image.fromarray(draw(prompt, 2 * index + seed)), (x + 2 + 258 * seed, y + 20))
+            sheet.paste(
+                Image.fromarray(draw(prompt, 2 * index + seed)), (x + 2 + 258 * seed, y + 20)
+            )
     sheet.save(path, quality=92)
 
 
@@ -145,7 +166,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="starter")
     parser.add_argument("--work", type=Path, default=Path("runs/starter"))
-    parser.add_argument("--sheet", type=Path, help="draw the contact sheet to this file, and measure nothing")
+    parser.add_argument(
+        "--sheet", type=Path, help="draw the contact sheet to this file, and measure nothing"
+    )
     args = parser.parse_args()
     pipe = models.load(args.model)
     pipe.set_progress_bar_config(disable=True)

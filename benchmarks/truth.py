@@ -1,4 +1,6 @@
-"""Furnished rooms that nothing was trained on, rendered by Cycles from the nine positions of an exploration."""
+"""Furnished rooms that nothing was trained on, rendered by Cycles from the nine positions of an
+exploration.
+"""
 
 from collections.abc import Iterator
 from itertools import count
@@ -15,7 +17,9 @@ from panfusion.training.synthetic.dataset import compose, exposure, subject_of
 from panfusion.training.synthetic.plan import distance_map
 
 HEIGHT = 512
-EYES = [(0, 0, 0)] + [(x * far, y * far, 0) for x, y in ((1, 0), (0, -1), (-1, 0), (0, 1)) for far in (0.25, 0.5)]
+EYES = [(0, 0, 0)] + [
+    (x * far, y * far, 0) for x, y in ((1, 0), (0, -1), (-1, 0), (0, 1)) for far in (0.25, 0.5)
+]
 CLEAR = 0.8  # metres around the first position, so that no step is blocked
 
 

@@ -30,7 +30,8 @@ class Activity:
     pictures: dict[str, np.ndarray] = field(default_factory=dict)  # by their place in the panel
     drafts: list[Draft] = field(default_factory=list)  # their thumbnails wait to be picked
     models: list[Listing] = field(default_factory=list)
-    found: list[Found] | None = None  # the backends on the network, once they have been searched for
+    # The backends on the network, once they have been searched for.
+    found: list[Found] | None = None
 
     def stop(self, note: str = "", *, failed: bool = False) -> None:
         steps = self.steps
@@ -47,7 +48,10 @@ class Activity:
         return not (self.failed or self.needs_download)
 
     def advance(self) -> None:
-        """Take one step of the work. When that is the last, `steps` becomes None and the note says how it ended."""
+        """Take one step of the work.
+
+        When that is the last, `steps` becomes None and the note says how it ended.
+        """
         assert self.steps is not None
         try:
             progress = next(self.steps)
@@ -59,7 +63,9 @@ class Activity:
         except Problem as problem:
             self.stop(str(problem), failed=True)
         except BaseException as error:
-            self.stop(f"Something unforeseen went wrong: {error!r}. See the system console", failed=True)
+            self.stop(
+                f"Something unforeseen went wrong: {error!r}. See the system console", failed=True
+            )
             raise
         else:
             self.progress = progress or self.progress

@@ -1,4 +1,7 @@
-"""`blender --background scene.blend --command panfusion STEP [+ STEP ...]`. Each step is one of the operators."""
+"""`blender --background scene.blend --command panfusion STEP [+ STEP ...]`.
+
+Each step is one of the operators.
+"""
 
 import argparse
 import sys
@@ -13,7 +16,14 @@ from . import operators
 
 _FIRST = {"prompt", "filepath", "index"}  # the arguments that need no name
 _FOR_THE_PANEL = {"cancel", "hide", "browse_model", "new_mask"}
-_FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".exr": "OPEN_EXR", ".tif": "TIFF", ".tiff": "TIFF"}
+_FORMATS = {
+    ".png": "PNG",
+    ".jpg": "JPEG",
+    ".jpeg": "JPEG",
+    ".exr": "OPEN_EXR",
+    ".tif": "TIFF",
+    ".tiff": "TIFF",
+}
 # In the order in which they must be set, since each limits the next. Only Blender 5 has the first.
 _FORMAT_SETTINGS = ("media_type", "file_format", "color_mode", "color_depth")
 
@@ -24,7 +34,9 @@ def _render(filepath: str) -> None:
     output = render.image_settings
     kind = _FORMATS.get(Path(filepath).suffix.lower())
     if kind is None and render.is_movie_format:
-        raise RuntimeError(f"The scene's output is a video, so {filepath} must end in .png, .jpg, .exr or .tif")
+        raise RuntimeError(
+            f"The scene's output is a video, so {filepath} must end in .png, .jpg, .exr or .tif"
+        )
     path = render.filepath
     before = {name: getattr(output, name) for name in _FORMAT_SETTINGS if hasattr(output, name)}
     try:
@@ -52,28 +64,47 @@ def _absolute(text: str) -> str:
 
 def _image(text: str) -> str:
     """An image of the file by its name, or else one from disk."""
-    return text if text in bpy.data.images else bpy.data.images.load(_absolute(text), check_existing=True).name
+    return (
+        text
+        if text in bpy.data.images
+        else bpy.data.images.load(_absolute(text), check_existing=True).name
+    )
 
 
-def _add_argument(step: argparse.ArgumentParser, prop: bpy.types.Property, is_required: bool) -> None:
+def _add_argument(
+    step: argparse.ArgumentParser, prop: bpy.types.Property, is_required: bool
+) -> None:
     name = prop.identifier
     flag = "--" + name.replace("_", "-")
     text = prop.description or prop.name
     if prop.type == "BOOLEAN":
-        step.add_argument(flag, action=argparse.BooleanOptionalAction, default=argparse.SUPPRESS, help=text)
+        step.add_argument(
+            flag, action=argparse.BooleanOptionalAction, default=argparse.SUPPRESS, help=text
+        )
         return
     is_positional = name in _FIRST or is_required
     nargs = "?" if name == "prompt" else None
-    argument = step.add_argument(name if is_positional else flag, nargs=nargs, default=argparse.SUPPRESS, help=text)
+    argument = step.add_argument(
+        name if is_positional else flag, nargs=nargs, default=argparse.SUPPRESS, help=text
+    )
     readers: dict[str, Callable[[str], object]]
-    readers = {"filepath": _absolute, "photo": _image, "mask": _image, "INT": int, "FLOAT": float, "ENUM": str.upper}
+    readers = {
+        "filepath": _absolute,
+        "photo": _image,
+        "mask": _image,
+        "INT": int,
+        "FLOAT": float,
+        "ENUM": str.upper,
+    }
     argument.type = readers.get(name) or readers.get(prop.type, str)
     if prop.type == "ENUM":
         argument.choices = prop.enum_items.keys()
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("blender scene.blend --command panfusion", epilog="Join steps with +.")
+    parser = argparse.ArgumentParser(
+        "blender scene.blend --command panfusion", epilog="Join steps with +."
+    )
     steps = parser.add_subparsers(required=True, metavar="STEP")
     for kind in operators.CLASSES:
         if (name := kind.bl_idname.partition(".")[2]) not in _FOR_THE_PANEL:

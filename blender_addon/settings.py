@@ -24,17 +24,32 @@ ROOMS = [
     ("NONE", "None", "Generate from the prompt alone", 3),
 ]
 USES = [
-    ("AUTO", "Automatic", "Light a room that has materials or furniture, and paint a plain blockout", 0),
+    (
+        "AUTO",
+        "Automatic",
+        "Light a room that has materials or furniture, and paint a plain blockout",
+        0,
+    ),
     (
         "LIGHT",
         "Light It",
         "The room is in the picture. Its walls stay solid, and the world is what lies outside",
         1,
     ),
-    ("PAINT", "Paint It", "The room is a blockout. The panorama is painted to fit it, and is shown on its walls", 2),
+    (
+        "PAINT",
+        "Paint It",
+        "The room is a blockout. The panorama is painted to fit it, and is shown on its walls",
+        2,
+    ),
 ]
 VIEWPOINTS = [
-    ("CURSOR", "3D Cursor", "See the room from the 3D cursor, or from eye height above it if it lies on the floor", 0),
+    (
+        "CURSOR",
+        "3D Cursor",
+        "See the room from the 3D cursor, or from eye height above it if it lies on the floor",
+        0,
+    ),
     ("CAMERA", "Camera", "See the room from the scene's camera", 1),
     ("OBJECT", "Object", "See the room from an object's origin", 2),
 ]
@@ -42,7 +57,12 @@ MODES = [
     ("NEW", "Nothing", "Paint a new panorama", 0),
     ("VARY", "Variation", "Paint the world's panorama again, a little or a lot differently", 1),
     ("REPAINT", "Repaint", "Repaint a part of the world's panorama, and keep the rest", 2),
-    ("PHOTO", "Photo", "Grow a panorama around a photograph that is seen through the scene's camera", 3),
+    (
+        "PHOTO",
+        "Photo",
+        "Grow a panorama around a photograph that is seen through the scene's camera",
+        3,
+    ),
 ]
 QUALITIES = [
     ("DRAFT", "Draft", "A few steps, for trying prompts", 0),
@@ -64,8 +84,12 @@ SIZES = [("AUTO", "Automatic", "The model's own, and at least 1K", 0)]
 SIZES += [(f"{k}K", f"{k}K", f"{k * 1024} x {k * 512}", k * 1024) for k in (1, 2, 4, 8, 16)]
 
 
-def _model_names(self: bpy.types.bpy_struct, context: bpy.types.Context, text: str) -> list[tuple[str, str]]:
-    return [(one.name, one.licence) for one in activity.models if one.kind == "panorama"] or [("starter", "")]
+def _model_names(
+    self: bpy.types.bpy_struct, context: bpy.types.Context, text: str
+) -> list[tuple[str, str]]:
+    return [(one.name, one.licence) for one in activity.models if one.kind == "panorama"] or [
+        ("starter", "")
+    ]
 
 
 def _size_preset(self: "SceneSettings") -> int:
@@ -75,16 +99,26 @@ def _size_preset(self: "SceneSettings") -> int:
 def sent_properties(**options: object) -> dict[str, object]:
     """The settings that are options of the backend's, under the same names.
 
-    An entry here is all that it takes for one to be saved, offered to scripts, sent, and remembered by a world.
+    An entry here is all that it takes for one to be saved, offered to scripts, sent, and remembered
+    by a world.
     """
     return {
-        "negative_prompt": StringProperty(name="Avoid", description="What to steer away from", **options),
+        "negative_prompt": StringProperty(
+            name="Avoid", description="What to steer away from", **options
+        ),
         "quality": EnumProperty(name="Quality", items=QUALITIES, default="DEFAULT", **options),
         "model": StringProperty(
-            name="Model", description="Leave it empty for the best one installed", search=_model_names, **options
+            name="Model",
+            description="Leave it empty for the best one installed",
+            search=_model_names,
+            **options,
         ),
         "detail": FloatProperty(
-            name="Detail", min=0, max=0.6, description="Paint detail into a large size. Slow; try 0.3", **options
+            name="Detail",
+            min=0,
+            max=0.6,
+            description="Paint detail into a large size. Slow; try 0.3",
+            **options,
         ),
     }
 
@@ -97,7 +131,9 @@ STORED = ("prompt", "style", "seed", "layout_strength", "room_use", "outside", *
 def generation_properties(**options: object) -> dict[str, object]:
     """The settings that both the panel and the operator have."""
     return {
-        "prompt": StringProperty(name="Prompt", description="The place, its time of day and its weather", **options),
+        "prompt": StringProperty(
+            name="Prompt", description="The place, its time of day and its weather", **options
+        ),
         "style": EnumProperty(name="Style", items=STYLES, **options),
         **sent_properties(**options),
         "layout_strength": FloatProperty(
@@ -112,22 +148,38 @@ def generation_properties(**options: object) -> dict[str, object]:
         "room_use": EnumProperty(name="Use", items=USES, **options),
         "outside": StringProperty(
             name="Outside",
-            description="What lies outside a lit room. It follows the prompt until you change it. Clear it to go back",
+            description=(
+                "What lies outside a lit room. It follows the prompt until you change it. "
+                "Clear it to go back"
+            ),
             **options,
         ),
         "viewpoint": EnumProperty(name="Seen From", items=VIEWPOINTS, **options),
         "let_light_through": BoolProperty(
             name="Let Light Through",
             default=True,
-            description="Stop a painted room's surfaces from blocking the world's light. Restore undoes it",
+            description=(
+                "Stop a painted room's surfaces from blocking the world's light. Restore undoes it"
+            ),
             **options,
         ),
         "mode": EnumProperty(name="Start From", items=MODES, **options),
         "strength": FloatProperty(
-            name="Change", min=0.05, max=1, default=0.6, subtype="FACTOR", description="How far to vary", **options
+            name="Change",
+            min=0.05,
+            max=1,
+            default=0.6,
+            subtype="FACTOR",
+            description="How far to vary",
+            **options,
         ),
         "count": IntProperty(
-            name="Seeds", min=1, max=12, default=1, description="More than one gives thumbnails to pick from", **options
+            name="Seeds",
+            min=1,
+            max=12,
+            default=1,
+            description="More than one gives thumbnails to pick from",
+            **options,
         ),
     }
 
@@ -136,13 +188,28 @@ def route_properties(**options: object) -> dict[str, object]:
     """The same for Make Explorable."""
     return {
         "step_length": FloatProperty(
-            name="Step (m)", min=0.01, max=20, default=0.25, description="The length of a step, in metres", **options
+            name="Step (m)",
+            min=0.01,
+            max=20,
+            default=0.25,
+            description="The length of a step, in metres",
+            **options,
         ),
         "step_count": IntProperty(
-            name="Steps", min=0, max=12, default=2, description="How many to take in each direction", **options
+            name="Steps",
+            min=0,
+            max=12,
+            default=2,
+            description="How many to take in each direction",
+            **options,
         ),
         "direction_count": IntProperty(
-            name="Directions", min=1, max=8, default=4, description="They are evenly spread", **options
+            name="Directions",
+            min=1,
+            max=8,
+            default=4,
+            description="They are evenly spread",
+            **options,
         ),
     }
 
@@ -164,10 +231,18 @@ class Override(bpy.types.PropertyGroup):
 
 
 class SceneSettings(bpy.types.PropertyGroup):
-    seed: IntProperty(name="Seed", min=0, description="The same seed, prompt and room give the same picture")
-    new_seed: BoolProperty(name="New Seed", default=True, description="Draw a new seed for every generation")
-    size: IntProperty(name="Width", min=0, max=16384, subtype="PIXEL", description="0 is the model's own")
-    size_preset: EnumProperty(name="Size", items=SIZES, get=_size_preset, set=lambda self, x: setattr(self, "size", x))
+    seed: IntProperty(
+        name="Seed", min=0, description="The same seed, prompt and room give the same picture"
+    )
+    new_seed: BoolProperty(
+        name="New Seed", default=True, description="Draw a new seed for every generation"
+    )
+    size: IntProperty(
+        name="Width", min=0, max=16384, subtype="PIXEL", description="0 is the model's own"
+    )
+    size_preset: EnumProperty(
+        name="Size", items=SIZES, get=_size_preset, set=lambda self, x: setattr(self, "size", x)
+    )
     collection: PointerProperty(name="Collection", type=bpy.types.Collection)
     viewpoint_object: PointerProperty(name="Object", type=bpy.types.Object)
     mask: PointerProperty(name="Mask", type=bpy.types.Image, description="White where to repaint")

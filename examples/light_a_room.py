@@ -3,7 +3,8 @@
     python run.py demo "a living room at sunset"
     blender --background --python examples/light_a_room.py -- "a living room at sunset"
 
-For each it leaves a .blend, a Cycles picture and the HDRI in out/. Your own Blender settings are not touched.
+For each it leaves a .blend, a Cycles picture and the HDRI in out/. Your own Blender settings are
+not touched.
 """
 
 import argparse
@@ -28,8 +29,12 @@ def install_addon(folder: Path) -> None:
     package = runpy.run_path(str(ROOT / "build_addon.py"))["build"](folder / "dist")
     (folder / "repo").mkdir()
     bpy.context.preferences.use_preferences_save = False
-    bpy.context.preferences.extensions.repos.new(name="demo", module="demo", custom_directory=str(folder / "repo"))
-    bpy.ops.extensions.package_install_files(filepath=str(package), repo="demo", enable_on_install=True)
+    bpy.context.preferences.extensions.repos.new(
+        name="demo", module="demo", custom_directory=str(folder / "repo")
+    )
+    bpy.ops.extensions.package_install_files(
+        filepath=str(package), repo="demo", enable_on_install=True
+    )
 
 
 def new_scene(build: Callable[[], None], width: int, samples: int) -> None:
@@ -39,7 +44,8 @@ def new_scene(build: Callable[[], None], width: int, samples: int) -> None:
     scene.render.engine = "CYCLES"
     scene.view_settings.look = "AgX - Medium High Contrast"
     scene.cycles.samples = samples
-    scene.cycles.use_denoising = sys.modules["_cycles"].with_openimagedenoise  # Debian's Blender has no denoiser
+    # Debian's Blender has no denoiser.
+    scene.cycles.use_denoising = sys.modules["_cycles"].with_openimagedenoise
     scene.render.resolution_x = width
     scene.render.resolution_y = width * 9 // 16
 
@@ -53,7 +59,9 @@ def light_and_render(prompt: str, seed: int, stem: Path) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("prompt", nargs="?", help="for both scenes; by default each has its own")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--out", type=Path, default=ROOT / "out")

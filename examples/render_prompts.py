@@ -1,4 +1,6 @@
-"""Lights and renders one scene under each prompt of a list. The add-on must be installed and enabled.
+"""Lights and renders one scene under each prompt of a list.
+
+The add-on must be installed and enabled.
 
     blender --background scene.blend --python-exit-code 1 --python examples/render_prompts.py -- prompts.txt out/
 
@@ -13,7 +15,9 @@ import bpy
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("prompts", type=Path)
     parser.add_argument("out", type=Path)
     parser.add_argument("--seed", type=int, default=1)
@@ -23,7 +27,9 @@ def main() -> None:
     if bpy.app.version >= (5, 0):
         render.image_settings.media_type = "IMAGE"
     render.image_settings.file_format = "PNG"
-    for number, prompt in enumerate(filter(str.strip, args.prompts.read_text("utf-8-sig").splitlines()), 1):
+    for number, prompt in enumerate(
+        filter(str.strip, args.prompts.read_text("utf-8-sig").splitlines()), 1
+    ):
         stem = args.out.resolve() / f"{number:03}_{bpy.path.clean_name(prompt.strip())[:40]}"
         bpy.ops.panfusion.generate(prompt=prompt, seed=args.seed)
         bpy.ops.panfusion.save_exr(filepath=f"{stem}.exr")

@@ -13,5 +13,8 @@ class DownloadNeededError(PanFusionError):
     """The work needs a download, and was not allowed one."""
 
     def __init__(self, what: str) -> None:
-        super().__init__(f"this needs {what}, which is not installed; allow the download, or use the starter model")
+        super().__init__(
+            f"this needs {what}, which is not installed; "
+            "allow the download, or use the starter model"
+        )
         self.what = what

@@ -26,7 +26,9 @@ from transformers import CLIPTextModel, CLIPTextModelWithProjection, PreTrainedT
 from .errors import BlankResultError, PanFusionError
 from .imaging.layout import ENCODINGS
 from .loaders import checkpoint, lora, single_file
-from .model.adapter import PanFusionAdapter  # diffusers loads it only from a module that is imported already
+
+# diffusers loads it only from a module that is imported already.
+from .model.adapter import PanFusionAdapter
 from .network.architectures import Embeddings, architecture_of
 from .network.rig import RigCache
 from .quality import Quality, find_quality
@@ -50,22 +52,32 @@ class CallPlan(NamedTuple):
 
 
 class PanFusionPipeline(DiffusionPipeline, StableDiffusionMixin, StableDiffusionXLLoraLoaderMixin):
-    """Makes equirectangular panoramas from a prompt and, with a ControlNet, from a room's distance map.
+    """Makes equirectangular panoramas from a prompt and, with a ControlNet, from a room's distance
+    map.
 
     Args:
         unet: The frozen UNet that both branches run: SD 1.5's, SD 2's or SDXL's.
-        adapter: The branches' LoRAs and projection attention. Without it, the UNet is the panorama branch alone.
-        controlnet: Steers by the layout, which it takes in the `layout_encoding`: "distance" or "inverse_depth".
+        adapter: The branches' LoRAs and projection attention. Without it, the UNet is the panorama
+            branch alone.
+        controlnet: Steers by the layout, which it takes in the `layout_encoding`: "distance" or
+            "inverse_depth".
         text_encoder: May be left out, with the tokenizer, when prompts are given as embeddings.
         text_encoder_2, tokenizer_2, force_zeros_for_empty_prompt: As in SDXL.
-        default_steps, default_guidance, default_height, default_negative_prompt, default_views: Used where a call
-            gives none.
+        default_steps, default_guidance, default_height, default_negative_prompt, default_views:
+            Used where a call gives none.
         default_shortcuts: False makes the "default" quality the same as "published".
         prompt_template: The model's trigger words, around "{prompt}".
         licence: The terms of the weights, which results record.
     """
 
-    _optional_components = ["text_encoder", "tokenizer", "adapter", "controlnet", "text_encoder_2", "tokenizer_2"]
+    _optional_components = [
+        "text_encoder",
+        "tokenizer",
+        "adapter",
+        "controlnet",
+        "text_encoder_2",
+        "tokenizer_2",
+    ]
     _callback_tensor_inputs = TENSOR_INPUTS
 
     def __init__(
@@ -93,9 +105,13 @@ class PanFusionPipeline(DiffusionPipeline, StableDiffusionMixin, StableDiffusion
         super().__init__()
         self.architecture = architecture_of(unet.config)
         if unet.config.in_channels != vae.config.latent_channels:
-            raise PanFusionError("this UNet is for inpainting or another task; use a text-to-image model")
+            raise PanFusionError(
+                "this UNet is for inpainting or another task; use a text-to-image model"
+            )
         if adapter is not None and not self.architecture.supports_views:
-            raise PanFusionError("the second branch needs an SD 1.5 or SD 2 UNet, and this is SDXL's")
+            raise PanFusionError(
+                "the second branch needs an SD 1.5 or SD 2 UNet, and this is SDXL's"
+            )
         self.register_modules(
             vae=vae,
             unet=unet,
@@ -137,8 +153,8 @@ class PanFusionPipeline(DiffusionPipeline, StableDiffusionMixin, StableDiffusion
     ) -> "PanFusionPipeline":
         """Load the authors' checkpoint, or a whole Stable Diffusion model in one .safetensors file.
 
-        `base`, a folder or hub id, gives the configs and the tokenizer. As in diffusers, the type may be given under
-        either name. The VAE stays in fp32.
+        `base`, a folder or hub id, gives the configs and the tokenizer. As in diffusers, the type
+        may be given under either name. The VAE stays in fp32.
         """
         reader = single_file if Path(path).suffix.lower() == ".safetensors" else checkpoint
         return cls(**reader.load_components(Path(path), os.fspath(base), dtype or torch_dtype))
@@ -147,9 +163,11 @@ class PanFusionPipeline(DiffusionPipeline, StableDiffusionMixin, StableDiffusion
     def from_pretrained(
         cls, pretrained_model_name_or_path: str | os.PathLike[str], **kwargs: object
     ) -> "PanFusionPipeline":
-        """As in diffusers, but fp32 unless told otherwise: transformers alone would keep a stored fp16.
+        """As in diffusers, but fp32 unless told otherwise: transformers alone would keep a stored
+        fp16.
 
-        A `controlnet` that is passed in is taken to be a public depth ControlNet, unless `layout_encoding` is given.
+        A `controlnet` that is passed in is taken to be a public depth ControlNet, unless
+        `layout_encoding` is given.
         """
         if kwargs.get("controlnet") is not None:
             kwargs.setdefault("layout_encoding", "inverse_depth")
@@ -159,10 +177,14 @@ class PanFusionPipeline(DiffusionPipeline, StableDiffusionMixin, StableDiffusion
 
     @classmethod
     def download(cls, pretrained_model_name: str, **kwargs: object) -> str | os.PathLike[str]:
-        """diffusers refuses to download a component of a class that is not its own, such as the adapter."""
+        """diffusers refuses to download a component of a class that is not its own, such as the
+        adapter.
+        """
         names = ("revision", "cache_dir", "token", "force_download", "local_files_only")
         options = {name: kwargs[name] for name in names if name in kwargs}
-        adapter_module, _ = cls.load_config(pretrained_model_name, **options).get("adapter", (None, None))
+        adapter_module, _ = cls.load_config(pretrained_model_name, **options).get(
+            "adapter", (None, None)
+        )
         if adapter_module is None:
             return super().download(pretrained_model_name, **kwargs)
         options["allow_patterns"] = ["*.json", "*.txt", "*.safetensors"]
@@ -176,21 +198,33 @@ class PanFusionPipeline(DiffusionPipeline, StableDiffusionMixin, StableDiffusion
     ) -> None:
         """As in diffusers. The LoRA acts on both branches."""
         loader = self.architecture.lora_loader
-        loader.load_lora_weights(self, pretrained_model_name_or_path_or_dict, adapter_name, **kwargs)
+        loader.load_lora_weights(
+            self, pretrained_model_name_or_path_or_dict, adapter_name, **kwargs
+        )
 
     def merge_lora(self, path: str | os.PathLike[str], scale: float = 1.0) -> None:
-        """Add a LoRA file, in diffusers' or kohya's format, to the UNet's and the text encoders' weights for good."""
+        """Add a LoRA file, in diffusers' or kohya's format, to the UNet's and the text encoders'
+        weights for good.
+        """
         lora.merge(self, Path(path), scale)
 
     def _offload(self, offload: Offload, gpu_id: int | None, device: torch.device | str) -> None:
         super().to("cpu")
-        self._offloaded = Placement(torch.device(device if gpu_id is None else f"{device}:{gpu_id}"), offload)
+        self._offloaded = Placement(
+            torch.device(device if gpu_id is None else f"{device}:{gpu_id}"), offload
+        )
 
-    def enable_model_cpu_offload(self, gpu_id: int | None = None, device: torch.device | str = "cuda") -> None:
-        """Keep the weights in the computer's memory, bring each model over while it runs, and work in chunks."""
+    def enable_model_cpu_offload(
+        self, gpu_id: int | None = None, device: torch.device | str = "cuda"
+    ) -> None:
+        """Keep the weights in the computer's memory, bring each model over while it runs, and work
+        in chunks.
+        """
         self._offload("model", gpu_id, device)
 
-    def enable_sequential_cpu_offload(self, gpu_id: int | None = None, device: torch.device | str = "cuda") -> None:
+    def enable_sequential_cpu_offload(
+        self, gpu_id: int | None = None, device: torch.device | str = "cuda"
+    ) -> None:
         """The same a layer at a time, which takes the least memory and the most time."""
         self._offload("layer", gpu_id, device)
 
@@ -202,12 +236,18 @@ class PanFusionPipeline(DiffusionPipeline, StableDiffusionMixin, StableDiffusion
         self._speedups.compiled_layer = CompiledLayer(backend)
 
     def compile_next(self) -> bool:
-        """Compile a layer that a call has used, for the calls to come. False says that there is no more to do."""
+        """Compile a layer that a call has used, for the calls to come.
+
+        False says that there is no more to do.
+        """
         layer = self._speedups.compiled_layer
         return layer is not None and layer.compile_next()
 
     def enable_cuda_graphs(self) -> None:
-        """Replay repeated steps as CUDA graphs, where nothing is offloaded. This has not yet run on a GPU."""
+        """Replay repeated steps as CUDA graphs, where nothing is offloaded.
+
+        This has not yet run on a GPU.
+        """
         self._speedups.cuda_graphs = True
 
     def remove_all_hooks(self) -> None:
@@ -235,7 +275,9 @@ class PanFusionPipeline(DiffusionPipeline, StableDiffusionMixin, StableDiffusion
         """A picture's sides are multiples of this."""
         return self.vae_scale_factor * 2 ** (len(self.unet.down_blocks) - 1)
 
-    def plan(self, quality: str | Quality, steps: int | None = None, views: bool | None = None) -> CallPlan:
+    def plan(
+        self, quality: str | Quality, steps: int | None = None, views: bool | None = None
+    ) -> CallPlan:
         if quality == "default" and not self.config.default_shortcuts:
             quality = "published"
         quality = find_quality(quality)
@@ -250,7 +292,10 @@ class PanFusionPipeline(DiffusionPipeline, StableDiffusionMixin, StableDiffusion
     def prompt_encoder(self) -> PromptEncoder:
         tokenizers = []
         encoders = []
-        for tokenizer, encoder in (self.tokenizer, self.text_encoder), (self.tokenizer_2, self.text_encoder_2):
+        for tokenizer, encoder in (
+            (self.tokenizer, self.text_encoder),
+            (self.tokenizer_2, self.text_encoder_2),
+        ):
             if tokenizer is not None and encoder is not None:
                 tokenizers.append(tokenizer)
                 encoders.append(encoder)
@@ -270,7 +315,9 @@ class PanFusionPipeline(DiffusionPipeline, StableDiffusionMixin, StableDiffusion
         if not prompts:
             raise PanFusionError("give a prompt or prompt_embeds")
         if trigger_words and isinstance(prompts, list):
-            prompts = [self.config.prompt_template.replace("{prompt}", prompt) for prompt in prompts]
+            prompts = [
+                self.config.prompt_template.replace("{prompt}", prompt) for prompt in prompts
+            ]
 
         def for_unet(x: Tensor) -> Tensor:
             return x.to(self.placement.device, self.unet.dtype).repeat_interleave(copies, 0)
@@ -280,7 +327,9 @@ class PanFusionPipeline(DiffusionPipeline, StableDiffusionMixin, StableDiffusion
         if negatives is None:
             usual = self.config.default_negative_prompt
             if usual is None:
-                usual = self.architecture.empty_negative_prompt(self.config.force_zeros_for_empty_prompt)
+                usual = self.architecture.empty_negative_prompt(
+                    self.config.force_zeros_for_empty_prompt
+                )
             negatives = None if usual is None else [usual]
         positive, negative = self.prompt_encoder().embed_pair(prompts, negatives, clip_skip)
         return positive.map(for_unet), negative.map(for_unet)
@@ -297,7 +346,8 @@ class PanFusionPipeline(DiffusionPipeline, StableDiffusionMixin, StableDiffusion
     ) -> tuple[Tensor | None, ...]:
         """The embeddings that a call with this prompt would use, so with the model's trigger words.
 
-        As in diffusers, it returns `prompt_embeds` and `negative_prompt_embeds`, and for SDXL their pooled forms too.
+        As in diffusers, it returns `prompt_embeds` and `negative_prompt_embeds`, and for SDXL their
+        pooled forms too.
         """
         positive, negative = self._embed(
             as_prompts(prompt),
@@ -349,24 +399,33 @@ class PanFusionPipeline(DiffusionPipeline, StableDiffusionMixin, StableDiffusion
         clip_skip: int | None = None,
         callback_on_step_end_tensor_inputs: list[str] | None = None,
     ) -> ImagePipelineOutput | tuple[PipelineImageInput]:
-        """Make panoramas. Arguments that diffusers' Stable Diffusion pipelines have mean the same here.
+        """Make panoramas.
+
+        Arguments that diffusers' Stable Diffusion pipelines have mean the same here.
 
         Args:
-            layout: An H x 2H array of metres to the walls, floor and ceiling, of any size. Openings are 0 or infinity.
+            layout: An H x 2H array of metres to the walls, floor and ceiling, of any size. Openings
+                are 0 or infinity.
             quality: "published" is the model's own sampling. "default" and "draft" take shortcuts.
-            layout_strength: How firmly the layout steers, as a multiple of the usual for this ControlNet.
+            layout_strength: How firmly the layout steers, as a multiple of the usual for this
+                ControlNet.
             latents: The panorama's starting noise. The views' noise is sampled from it.
-            callback_on_step_end: Gets the panorama's `latents`, never rotated, and may return others. It also gets
-                `denoised`, the latents that the network now expects at the end.
+            callback_on_step_end: Gets the panorama's `latents`, never rotated, and may return
+                others. It also gets `denoised`, the latents that the network now expects at the
+                end.
             views: False runs the panorama branch alone.
             shared_noise: False gives the views noise of their own, as in the paper's ablation.
-            wrap: False paints a flat picture of any shape, with no wrapping, rotation or trigger words.
-            tile: Paint the panorama as flat tiles of this many pixels, to add detail to a large `image`.
+            wrap: False paints a flat picture of any shape, with no wrapping, rotation or trigger
+                words.
+            tile: Paint the panorama as flat tiles of this many pixels, to add detail to a large
+                `image`.
         """
         plan = self.plan(quality, num_inference_steps, views)
         callback = StepCallback(callback_on_step_end, callback_on_step_end_tensor_inputs)
         guidance = self.config.default_guidance if guidance_scale is None else guidance_scale
-        usual_height = self.native_height if latents is None else latents.shape[-2] * self.vae_scale_factor
+        usual_height = (
+            self.native_height if latents is None else latents.shape[-2] * self.vae_scale_factor
+        )
         height = height or (width // 2 if width else usual_height)
         canvas = Canvas(height, width or 2 * height, wrap, tile)
         canvas.check(self.size_unit)
@@ -386,7 +445,9 @@ class PanFusionPipeline(DiffusionPipeline, StableDiffusionMixin, StableDiffusion
             adapter=self.adapter,
             controlnet=self.controlnet,
             placement=self.placement,
-            rigs=self._rigs.get(height, self.placement.device, self.unet.dtype) if has_views else [],
+            rigs=self._rigs.get(height, self.placement.device, self.unet.dtype)
+            if has_views
+            else [],
             canvas=canvas,
             batch=len(positive.tokens),
         )
@@ -395,7 +456,9 @@ class PanFusionPipeline(DiffusionPipeline, StableDiffusionMixin, StableDiffusion
         predictor = sampler.predictor(
             text=positive if negative is None else guided_batch(negative, positive),
             guidance=guidance,
-            layout=None if layout is None else Layout(layout, layout_strength, ENCODINGS[self.config.layout_encoding]),
+            layout=None
+            if layout is None
+            else Layout(layout, layout_strength, ENCODINGS[self.config.layout_encoding]),
         )
         steps = denoise(
             predict=self._speedups.wrap(predictor, plan.quality),

@@ -14,7 +14,8 @@ class Quality:
 
     steps: int | None = None  # at most; fewer than the model's own are taken with UniPC
     guided: float = 1  # the share with guidance (Kynkäänniemi et al. 2024)
-    views: float = 1  # the share with the view branch; at 0 it runs only if it is asked for, and then throughout
+    # The share with the view branch; at 0 it runs only if it is asked for, and then throughout.
+    views: float = 1
     reuse: int = 1  # the deep features serve this many steps (DeepCache, Ma et al. 2024)
 
 

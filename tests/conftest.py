@@ -76,7 +76,10 @@ def hub(repositories, tmp_path, monkeypatch):
 
 @pytest.fixture
 def command(monkeypatch, capsys):
-    """Runs the command in this process, which saves importing torch each time. A refusal raises SystemExit."""
+    """Runs the command in this process, which saves importing torch each time.
+
+    A refusal raises SystemExit.
+    """
     from panfusion_backend.cli import main
 
     def run(*arguments):
@@ -105,11 +108,16 @@ def flat_model(tmp_path, monkeypatch):
 
     monkeypatch.setenv("PANFUSION_HOME", str(tmp_path / "home"))
     monkeypatch.setitem(FAMILIES, "flat", Family(painter="flat_painter:FlatPainter", parameters=0))
-    store.save(store.Installed(model=Model(name="flat", family="flat"), path=tmp_path), store.folder_of("flat"))
+    store.save(
+        store.Installed(model=Model(name="flat", family="flat"), path=tmp_path),
+        store.folder_of("flat"),
+    )
 
 
 def pytest_sessionfinish(exitstatus):
-    """bpy stops its threads only when the last reference to the module goes, and hangs at exit if pytest kept one."""
+    """bpy stops its threads only when the last reference to the module goes, and hangs at exit if
+    pytest kept one.
+    """
     if "bpy" in sys.modules:
         atexit.register(os._exit, exitstatus)
         atexit.register(sys.stdout.flush)

@@ -1,4 +1,7 @@
-"""A second implementation of the model interface. It paints one colour, at once, and notes what it is asked."""
+"""A second implementation of the model interface.
+
+It paints one colour, at once, and notes what it is asked.
+"""
 
 import numpy as np
 
@@ -34,7 +37,9 @@ class FlatPainter(Painter):
         return panorama
 
     def settings(self, options):
-        return Settings(steps=options.steps or 1, guidance=1, views=False, dtype="float32", offload="none")
+        return Settings(
+            steps=options.steps or 1, guidance=1, views=False, dtype="float32", offload="none"
+        )
 
     def credits(self, *, with_room):
         return [Credit("CC0", self.name), *([Credit("Room terms")] if with_room else [])]

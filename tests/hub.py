@@ -7,17 +7,28 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote
 
-# The newest first. Only the second is within the catalogue's pins by a day or by the start of a commit.
-COMMITS = [("f" * 40, "2027-03-01T00:00:00.000Z"), ("d20770f" + "0" * 33, "2023-09-01T00:00:00.000Z")]
+# The newest first. Only the second is within the catalogue's pins by a day or by the start of a
+# commit.
+COMMITS = [
+    ("f" * 40, "2027-03-01T00:00:00.000Z"),
+    ("d20770f" + "0" * 33, "2023-09-01T00:00:00.000Z"),
+]
 
 
 class Handler(BaseHTTPRequestHandler):
     def answer(self):
-        match = re.match(r"(?:/api/models)?/([^/]+/[^/]+)(?:/(\w+)/([^/]+)/?(.*))?", unquote(self.path.split("?")[0]))
+        match = re.match(
+            r"(?:/api/models)?/([^/]+/[^/]+)(?:/(\w+)/([^/]+)/?(.*))?",
+            unquote(self.path.split("?")[0]),
+        )
         repo, action, revision, name = match.groups()
         folder = self.server.root / repo
         self.commit = revision if len(revision or "") == 40 else COMMITS[0][0]
-        files = {path.relative_to(folder).as_posix(): path for path in folder.rglob("*.*") if path.is_file()}
+        files = {
+            path.relative_to(folder).as_posix(): path
+            for path in folder.rglob("*.*")
+            if path.is_file()
+        }
         if not files or (action == "resolve" and name not in files):
             return None
         if action == "resolve":
@@ -25,12 +36,24 @@ class Handler(BaseHTTPRequestHandler):
                 self.server.fetched.append((repo, self.commit, name, self.headers["Range"]))
             return files[name].read_bytes()
         if action == "tree":
-            sizes = {name: path.stat().st_size + self.server.inflate for name, path in files.items()}
-            value = [{"type": "file", "path": name, "size": size, "oid": "0" * 40} for name, size in sizes.items()]
+            sizes = {
+                name: path.stat().st_size + self.server.inflate for name, path in files.items()
+            }
+            value = [
+                {"type": "file", "path": name, "size": size, "oid": "0" * 40}
+                for name, size in sizes.items()
+            ]
         elif action == "commits":
-            value = [{"id": id, "date": date, "authors": [], "title": "", "message": ""} for id, date in COMMITS]
+            value = [
+                {"id": id, "date": date, "authors": [], "title": "", "message": ""}
+                for id, date in COMMITS
+            ]
         else:
-            value = {"id": repo, "sha": self.commit, "siblings": [{"rfilename": name} for name in files]}
+            value = {
+                "id": repo,
+                "sha": self.commit,
+                "siblings": [{"rfilename": name} for name in files],
+            }
         return json.dumps(value).encode()
 
     def do_HEAD(self):
@@ -57,7 +80,10 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class Hub(ThreadingHTTPServer):
-    """Serves `root`/OWNER/NAME. `fetched` lists the downloads; the other attributes bring about faults."""
+    """Serves `root`/OWNER/NAME.
+
+    `fetched` lists the downloads; the other attributes bring about faults.
+    """
 
     def __init__(self, root):
         super().__init__(("127.0.0.1", 0), Handler)
@@ -70,4 +96,8 @@ class Hub(ThreadingHTTPServer):
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def weights(self):
-        return sorted(f"{repo}/{name}" for repo, _, name, _ in self.fetched if not re.search(r"\.(json|txt|md)$", name))
+        return sorted(
+            f"{repo}/{name}"
+            for repo, _, name, _ in self.fetched
+            if not re.search(r"\.(json|txt|md)$", name)
+        )

@@ -60,7 +60,10 @@ def wait_until(condition, timeout=120):
 
 
 def drive(steps, until=lambda progress: False):
-    """Run steps as an operator would. Returns their result, or None if `until` stopped them first."""
+    """Run steps as an operator would.
+
+    Returns their result, or None if `until` stopped them first.
+    """
     try:
         wait_until(lambda: until(next(steps)), 300)
     except StopIteration as end:
@@ -83,7 +86,9 @@ def encoded(pixels, kind="PNG", **options):
 def by_oiio(pixels, suffix, **attributes):
     import OpenImageIO as oiio  # the Blender tests also run where it is not installed
 
-    spec = oiio.ImageSpec(pixels.shape[1], len(pixels), pixels.shape[2], pixels.dtype.name.replace("float32", "float"))
+    spec = oiio.ImageSpec(
+        pixels.shape[1], len(pixels), pixels.shape[2], pixels.dtype.name.replace("float32", "float")
+    )
     for name, value in attributes.items():
         if name == "ICCProfile":
             spec.attribute(name, f"uint8[{len(value)}]", np.frombuffer(value, np.uint8))
@@ -91,7 +96,11 @@ def by_oiio(pixels, suffix, **attributes):
             spec.attribute(name, value)
     with tempfile.TemporaryDirectory() as folder:
         output = oiio.ImageOutput.create(suffix)
-        assert output.open(f"{folder}/a.{suffix}", spec) and output.write_image(pixels.copy()) and output.close()
+        assert (
+            output.open(f"{folder}/a.{suffix}", spec)
+            and output.write_image(pixels.copy())
+            and output.close()
+        )
         return Path(folder, f"a.{suffix}").read_bytes()
 
 
@@ -110,7 +119,11 @@ def exr_bytes(*parts, **header):
     """Each part is a name and its channels."""
     header["compression"] = OpenEXR.ZIP_COMPRESSION
     written = [
-        OpenEXR.Part(dict(header), {key: np.ascontiguousarray(plane) for key, plane in channels.items()}, name)
+        OpenEXR.Part(
+            dict(header),
+            {key: np.ascontiguousarray(plane) for key, plane in channels.items()},
+            name,
+        )
         for name, channels in parts
     ]
     OpenEXR.File(written).write(stream := io.BytesIO())
@@ -121,21 +134,27 @@ class Server:
     """A real `panfusion serve`."""
 
     def __init__(self, *options):
-        self.process = subprocess.Popen([*COMMAND, "serve", "--port", "0", *options], stdout=subprocess.PIPE, text=True)
+        self.process = subprocess.Popen(
+            [*COMMAND, "serve", "--port", "0", *options], stdout=subprocess.PIPE, text=True
+        )
         self.greeting = self.process.stdout.readline()
         self.port = int(self.greeting.split("127.0.0.1:")[1].split(".")[0])
         self.record = Path(os.environ["PANFUSION_HOME"]) / "backends" / f"{self.port}.json"
         self.token = json.loads(self.record.read_text())["token"]
         self.url = f"http://127.0.0.1:{self.port}"
         headers = {"Authorization": f"Bearer {self.token}"}
-        self.http = httpx.Client(base_url=f"{self.url}/v1", headers=headers, timeout=60, trust_env=False)
+        self.http = httpx.Client(
+            base_url=f"{self.url}/v1", headers=headers, timeout=60, trust_env=False
+        )
 
     def submit(self, **request):
         return self.http.post("jobs", json=request).raise_for_status().json()["id"]
 
     def worker(self):
         return next(
-            one for one in psutil.Process(self.process.pid).children() if "spawn_main" in " ".join(one.cmdline())
+            one
+            for one in psutil.Process(self.process.pid).children()
+            if "spawn_main" in " ".join(one.cmdline())
         )
 
     def job(self, job_id):

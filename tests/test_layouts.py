@@ -17,9 +17,9 @@ ROOM = box_distances(16)
 
 def exr(**channels):
     stream = io.BytesIO()
-    OpenEXR.File({"type": OpenEXR.scanlineimage}, {k: np.ascontiguousarray(v) for k, v in channels.items()}).write(
-        stream
-    )
+    OpenEXR.File(
+        {"type": OpenEXR.scanlineimage}, {k: np.ascontiguousarray(v) for k, v in channels.items()}
+    ).write(stream)
     return stream.getvalue()
 
 
@@ -39,11 +39,17 @@ SAVED = {
     "exr, Y and alpha": exr(Y=ROOM, A=ZERO + 1),
     "exr, grey RGBA": exr(R=ROOM, G=ROOM, B=ROOM, A=ZERO + 1),
     "exr, a picture with Z": exr(R=ZERO, G=ZERO + 1, B=ZERO, Z=ROOM),
-    "exr, render passes": exr(**{"Layer.Depth.Z": ROOM, "Layer.Normal.X": ZERO, "Layer.Normal.Z": ZERO}),
-    "exr, depth and mist": exr(**{"L.Depth.Z": ROOM, "L.Mist.Z": ZERO + 0.5, "L.Denoising Depth.Z": ZERO + 1}),
+    "exr, render passes": exr(
+        **{"Layer.Depth.Z": ROOM, "Layer.Normal.X": ZERO, "Layer.Normal.Z": ZERO}
+    ),
+    "exr, depth and mist": exr(
+        **{"L.Depth.Z": ROOM, "L.Mist.Z": ZERO + 0.5, "L.Denoising Depth.Z": ZERO + 1}
+    ),
     "exr, a part for each pass": exr_bytes(("mist", {"Z": ZERO + 0.5}), ("depth", {"Z": ROOM})),
     "exr, overscan": exr_bytes(
-        ("", {"Z": np.pad(ROOM, 2)}), dataWindow=window((-2, -2), (33, 17)), displayWindow=window((0, 0), (31, 15))
+        ("", {"Z": np.pad(ROOM, 2)}),
+        dataWindow=window((-2, -2), (33, 17)),
+        displayWindow=window((0, 0), (31, 15)),
     ),
     "tiff": by_oiio(ROOM[..., None], "tif"),
 }
@@ -105,7 +111,12 @@ print(decode_layout(sys.stdin.buffer.read()).nbytes, peak() - before)
 @pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's count of the peak memory")
 def test_the_other_passes_of_a_layout_take_no_memory():
     plane = np.ones((1024, 2048), np.float32)
-    data = exr(**{f"Pass{number}.{name}": plane for number in range(10) for name in "RGB"}, **{"Depth.Z": plane})
-    said = subprocess.run([sys.executable, "-c", MEASURED], input=data, capture_output=True, check=True).stdout
+    data = exr(
+        **{f"Pass{number}.{name}": plane for number in range(10) for name in "RGB"},
+        **{"Depth.Z": plane},
+    )
+    said = subprocess.run(
+        [sys.executable, "-c", MEASURED], input=data, capture_output=True, check=True
+    ).stdout
     size, taken = map(int, said.split())
     assert taken < 10 * size

@@ -1,7 +1,10 @@
-"""Spreads the rows over a Ray cluster. Results come back here, so each arrives once and no disk need be shared.
+"""Spreads the rows over a Ray cluster.
 
-Ray's own pools do not serve. `ActorPool` hands a dead actor the next row and does not say which row was lost, and
-tasks and Ray Data give every worker the same resources, where a node without a GPU should hold one copy of the model.
+Results come back here, so each arrives once and no disk need be shared.
+
+Ray's own pools do not serve. `ActorPool` hands a dead actor the next row and does not say which row
+was lost, and tasks and Ray Data give every worker the same resources, where a node without a GPU
+should hold one copy of the model.
 """
 
 import logging
@@ -43,8 +46,16 @@ class _Call:
 def _find_slots() -> list[_Slot]:
     """One for each GPU or, if the cluster has none, for each node."""
     nodes = {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
-    gpus = [_Slot(node, {"num_gpus": 1}) for node, has in nodes.items() for _ in range(int(has.get("GPU", 0)))]
-    return gpus or [_Slot(node, {"num_cpus": int(has["CPU"])}) for node, has in nodes.items() if has.get("CPU", 0) >= 1]
+    gpus = [
+        _Slot(node, {"num_gpus": 1})
+        for node, has in nodes.items()
+        for _ in range(int(has.get("GPU", 0)))
+    ]
+    return gpus or [
+        _Slot(node, {"num_cpus": int(has["CPU"])})
+        for node, has in nodes.items()
+        if has.get("CPU", 0) >= 1
+    ]
 
 
 class _Pool:

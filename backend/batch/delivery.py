@@ -91,7 +91,10 @@ def _read_receipt(path: Path) -> _Receipt | None:
 
 def _made_by_0_3(folder: Path, rows: list[Row]) -> Iterator[str]:
     """The files that look as that version left them. It kept no ledger."""
-    first_bytes = {_SHEET: _PAGE.partition("<style>")[0].encode(), _MANIFEST: b'{\n "format": 1,\n "rows": ['}
+    first_bytes = {
+        _SHEET: _PAGE.partition("<style>")[0].encode(),
+        _MANIFEST: b'{\n "format": 1,\n "rows": [',
+    }
     for name, start in first_bytes.items():
         with suppress(OSError), (folder / name).open("rb") as file:
             if file.read(len(start)) == start:
@@ -116,7 +119,9 @@ class Delivery:
             self._owned.check(name)
         for row in self.pending():
             if (objection := self._objection(row)) is not None:
-                raise PanFusionError(f"line {row.line} would replace {objection}; move it away, or rename the row")
+                raise PanFusionError(
+                    f"line {row.line} would replace {objection}; move it away, or rename the row"
+                )
 
     def _objection(self, row: Row) -> str | None:
         names = (row.file, _thumbnail_name(row), _receipt_name(row))
@@ -126,9 +131,16 @@ class Delivery:
         return digest_of((row.digest + self._model).encode())
 
     def _header(self, row: Row) -> dict[str, str] | None:
-        """What the row's result records, if it has been made. One that was retouched since still counts."""
+        """What the row's result records, if it has been made.
+
+        One that was retouched since still counts.
+        """
         receipt = _read_receipt(self.folder / _receipt_name(row))
-        if receipt is not None and receipt.key == self._key(row) and (self.folder / row.file).is_file():
+        if (
+            receipt is not None
+            and receipt.key == self._key(row)
+            and (self.folder / row.file).is_file()
+        ):
             return receipt.header
         return None
 
@@ -151,12 +163,14 @@ class Delivery:
 
     def take(self, row: Row, outcome: Outcome) -> None:
         """Store a result, or note an error."""
-        if (objection := self._objection(row)) is not None:  # the user was at work in the folder meanwhile
+        # The user was at work in the folder meanwhile.
+        if (objection := self._objection(row)) is not None:
             outcome = Failed(f"it would replace {objection}")
         if isinstance(outcome, Failed):
             self.errors[row.line] = outcome.error
             return
-        self._owned.write(_receipt_name(row), b"{}")  # until the result is whole, no request has made it
+        # Until the result is whole, no request has made it.
+        self._owned.write(_receipt_name(row), b"{}")
         self._owned.write(row.file, outcome.data)
         self._owned.write(_thumbnail_name(row), outcome.thumbnail)
         receipt = _Receipt(key=self._key(row), bytes=len(outcome.data), header=outcome.header)

@@ -28,9 +28,11 @@ from ..tasks.validation import build
 MAX_ROWS = 100_000
 _SETTINGS = fields_marked(GenerateRequest, Offer.BATCH_COLUMN)
 COLUMNS = ("name", *_SETTINGS)
-# A row's digest names its file, and tells whether it is done. So in every release it reads these in this order.
+# A row's digest names its file, and tells whether it is done. So in every release it reads these in
+# this order.
 _DIGEST_ORDER = (
-    "prompt negative_prompt seed quality steps guidance views layout layout_strength size upscaler detail repair format"
+    "prompt negative_prompt seed quality steps guidance views layout layout_strength size "
+    "upscaler detail repair format"
 ).split()
 _RESERVED = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\..*)?")  # by Windows
 _LABEL = re.compile(
@@ -43,7 +45,8 @@ _LABEL = re.compile(
 class Row:
     line: int
     file: str  # the result's name
-    settings: GenerateRequest  # its layout is left empty, so that a long list does not hold every one
+    # Its layout is left empty, so that a long list does not hold every one.
+    settings: GenerateRequest
     layout: Path | None
     layout_digest: str
     digest: str  # of all that the result depends on, but the model
@@ -54,7 +57,9 @@ class Row:
             return self.settings
         data = read_input("layout", self.layout)
         if digest_of(data) != self.layout_digest:
-            raise PanFusionError(f"{self.layout} has changed since the batch began; run the batch again")
+            raise PanFusionError(
+                f"{self.layout} has changed since the batch began; run the batch again"
+            )
         return self.settings.model_copy(update={"layout": data})
 
     def summary(self, *, escaped: bool = True) -> str:
@@ -66,7 +71,9 @@ class Row:
 def _number(name: str, cell: str, *, whole: bool) -> int | float:
     """A number as a spreadsheet shows it, in any locale."""
     text = re.sub(r"[\s'’]", "", unicodedata.normalize("NFKC", cell))
-    if whole and (match := re.fullmatch(r"\+?(\d+|[1-9]\d{0,2}(?:[.,]\d{3})+)(?:[.,]0{1,2})?", text)):
+    if whole and (
+        match := re.fullmatch(r"\+?(\d+|[1-9]\d{0,2}(?:[.,]\d{3})+)(?:[.,]0{1,2})?", text)
+    ):
         return int(re.sub(r"[.,]", "", match[1])[:30])
     if not whole and re.fullmatch(r"\+?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?", text):
         return float(text.replace(",", "."))
@@ -92,12 +99,18 @@ def _digest(request: GenerateRequest, layout_digest: str) -> str:
 
 def _file_name(name: str, suffix: str) -> str:
     name = name[: -len(Path(name).suffix)] if Path(name).suffix.lower() in FORMATS else name
-    if re.search(r'[<>:"/\\|?*\x00-\x1f]|^\.|\.$', name) or _RESERVED.fullmatch(name) or len(name.encode()) > 200:
+    if (
+        re.search(r'[<>:"/\\|?*\x00-\x1f]|^\.|\.$', name)
+        or _RESERVED.fullmatch(name)
+        or len(name.encode()) > 200
+    ):
         raise PanFusionError(f"name: {name!r} cannot be a file's name on every system")
     try:
         os.fsencode(name)
     except UnicodeEncodeError as error:
-        raise PanFusionError(f"this locale has no file name {name!r}; use a UTF-8 locale, or another name") from error
+        raise PanFusionError(
+            f"this locale has no file name {name!r}; use a UTF-8 locale, or another name"
+        ) from error
     return f"{name}.{suffix}"
 
 
@@ -119,7 +132,9 @@ class _Reader:
         return digest_of(data)
 
     def _seed_for(self, prompt: str) -> int:
-        """The same on every run, so that a finished row is known again, and another for each repeat."""
+        """The same on every run, so that a finished row is known again, and another for each
+        repeat.
+        """
         self._repeats[prompt] += 1
         mixed = hashlib.sha256(f"{self._repeats[prompt]} {prompt}".encode()).digest()
         return int.from_bytes(mixed[:4]) >> 1
@@ -138,7 +153,9 @@ class _Reader:
                 given[column] = _value(column, text)
         name = str(given.pop("name", ""))
         layout = self._layout_path(given.pop("layout", None))
-        request = build(GenerateRequest, layout=None if layout is None else b"", **{"seed": 0} | given)
+        request = build(
+            GenerateRequest, layout=None if layout is None else b"", **{"seed": 0} | given
+        )
         if "seed" not in given:
             request = request.model_copy(update={"seed": self._seed_for(request.prompt)})
         layout_digest = self._layout_digest(layout) if layout else ""
@@ -146,19 +163,29 @@ class _Reader:
         slug = re.sub(r"\W+", "-", request.prompt.lower())[:40].strip("-") or "panorama"
         file = _file_name(name or f"{slug}-{digest[:8]}", request.format)
         if (first := self._lines.setdefault(file.casefold(), line)) != line:
-            raise PanFusionError(f"it has the name of line {first}" if name else f"it repeats line {first}")
+            raise PanFusionError(
+                f"it has the name of line {first}" if name else f"it repeats line {first}"
+            )
         return Row(line, file, request, layout, layout_digest, digest)
 
 
 def _label(record: Mapping[str, object]) -> str | None:
-    """The words of a row that is a spreadsheet's total, or a heading again. Such a row is no prompt."""
-    cells = (str(cell).strip() for cell in (record.get("prompt"), *record.values()) if cell is not None)
+    """The words of a row that is a spreadsheet's total, or a heading again.
+
+    Such a row is no prompt.
+    """
+    cells = (
+        str(cell).strip() for cell in (record.get("prompt"), *record.values()) if cell is not None
+    )
     first = next(filter(None, cells), "")
     return first if _LABEL.fullmatch(first) else None
 
 
 def read_rows(
-    path: Path, shared: Mapping[str, object], say: Callable[[str], None], encoding: str | None = None
+    path: Path,
+    shared: Mapping[str, object],
+    say: Callable[[str], None],
+    encoding: str | None = None,
 ) -> list[Row]:
     """`shared` holds the settings of rows that give none of their own."""
     reader = _Reader(path.parent, shared)
@@ -175,7 +202,9 @@ def read_rows(
                 say(f"Line {line} reads {label!r}, which is no prompt, and is passed over.")
                 continue
             others |= record.keys() - set(COLUMNS)
-            rows.append(reader.row(line, {name: cell for name, cell in record.items() if name in COLUMNS}))
+            rows.append(
+                reader.row(line, {name: cell for name, cell in record.items() if name in COLUMNS})
+            )
         except (PanFusionError, UnicodeError) as error:
             faults.append(f"line {line}: {error}")
     for name in sorted(others):

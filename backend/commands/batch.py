@@ -37,24 +37,35 @@ def run(args: argparse.Namespace) -> None:
             outcomes = make_on_ray(pending, spec, args.ray)
         else:
             outcomes = make_here(pending, spec)
-        for row, outcome in tqdm(outcomes, total=len(rows), initial=len(rows) - len(pending), unit="panorama"):
+        for row, outcome in tqdm(
+            outcomes, total=len(rows), initial=len(rows) - len(pending), unit="panorama"
+        ):
             delivery.take(row, outcome)
             if row.line in delivery.errors:
                 tqdm.write(f"line {row.line}: {delivery.errors[row.line]}", sys.stderr)
     failed = len(delivery.errors)
-    print(f"{len(pending) - failed} made, {len(rows) - len(pending)} already there, {failed} failed: {delivery.sheet}")
+    print(
+        f"{len(pending) - failed} made, {len(rows) - len(pending)} already there, {failed} "
+        f"failed: {delivery.sheet}"
+    )
     if failed:
         sys.exit(1)
 
 
 def register(commands: options.Subcommands) -> None:
     command = commands.add_parser(
-        "batch", help="make an HDRI for every row of a list", epilog="A row's own values come before these options."
+        "batch",
+        help="make an HDRI for every row of a list",
+        epilog="A row's own values come before these options.",
     )
     command.set_defaults(run=run)
     command.add_argument("list", type=flags.path, help="a .txt, .csv, .tsv or .jsonl file")
-    command.add_argument("-o", "--output", type=flags.path, required=True, help="the folder to fill")
-    command.add_argument("--check", action="store_true", help="print the rows as they are understood, and stop")
+    command.add_argument(
+        "-o", "--output", type=flags.path, required=True, help="the folder to fill"
+    )
+    command.add_argument(
+        "--check", action="store_true", help="print the rows as they are understood, and stop"
+    )
     command.add_argument("--ray", metavar="ADDRESS", help="spread the rows over a Ray cluster")
     options.add_encoding(command)
     flags.add_flags(command, GenerateRequest, fields_marked(GenerateRequest, Offer.BATCH_FLAG))

@@ -23,7 +23,9 @@ _SAMPLING = ("quality", "steps", "guidance", "views")  # the options that it sha
 
 def _earlier_report(folder: Path) -> OwnedFiles:
     """It fails if a new report would replace anything else."""
-    owned = listed_in_index(folder / _INDEX, "evaluation", {"settings", "figures", "caveat"}, (_TABLE, _SHEET))
+    owned = listed_in_index(
+        folder / _INDEX, "evaluation", {"settings", "figures", "caveat"}, (_TABLE, _SHEET)
+    )
     for file in (_INDEX, _TABLE, _SHEET):
         owned.check(file)
     return owned
@@ -44,7 +46,9 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _save(folder: Path, about: dict[str, object], files: dict[str, bytes]) -> None:
-    index = encode_index(_INDEX, about, {file: digest_of(content) for file, content in files.items()})
+    index = encode_index(
+        _INDEX, about, {file: digest_of(content) for file, content in files.items()}
+    )
     owned = _earlier_report(folder)
     for file, content in (files | {_INDEX: index}).items():
         owned.release(file)
@@ -69,17 +73,23 @@ def _evaluate(args: argparse.Namespace, spec: ModelSpec, work: Path) -> str:
         picks = np.sort(np.random.default_rng(0).permutation(len(found))[: args.count])
         data = Panoramas.load([found[index] for index in picks], height, work)
         if len(data) < 2:
-            raise PanFusionError(f"{args.data} holds one panorama, and the measures need at least two")
+            raise PanFusionError(
+                f"{args.data} holds one panorama, and the measures need at least two"
+            )
         painter = models.prepare(None, terminal, with_room=bool(data.layouts))
     given = {name: getattr(args, name) for name in ("features", "classifier", "clip", "side")}
     choice = networks.Choice(**{name: value for name, value in given.items() if value is not None})
     judge = measures.Judge(data, networks.Networks(choice, models.device))
 
     sampling = PaintOptions(
-        seed=args.seed, shared_noise=args.shared_noise, **{name: getattr(args, name) for name in _SAMPLING}
+        seed=args.seed,
+        shared_noise=args.shared_noise,
+        **{name: getattr(args, name) for name in _SAMPLING},
     )
     pictures = report.paint(painter, data, sampling)
-    reseeded = report.paint(painter, data, replace(sampling, seed=args.seed + len(data)), report.SHOWN)
+    reseeded = report.paint(
+        painter, data, replace(sampling, seed=args.seed + len(data)), report.SHOWN
+    )
     figures = judge.score(pictures, reseeded)
 
     settings = {
@@ -101,15 +111,29 @@ def _evaluate(args: argparse.Namespace, spec: ModelSpec, work: Path) -> str:
 def register(commands: options.Subcommands) -> None:
     command = commands.add_parser("evaluate", help="measure a model against real panoramas")
     command.set_defaults(run=run, quality="published")
-    command.add_argument("--data", type=flags.path, required=True, help="captioned panoramas that it never saw")
-    command.add_argument("-o", "--output", type=flags.path, required=True, help="the folder for the report")
-    command.add_argument("--count", type=int, default=1000, help="use at most this many (default: 1000)")
+    command.add_argument(
+        "--data", type=flags.path, required=True, help="captioned panoramas that it never saw"
+    )
+    command.add_argument(
+        "-o", "--output", type=flags.path, required=True, help="the folder for the report"
+    )
+    command.add_argument(
+        "--count", type=int, default=1000, help="use at most this many (default: 1000)"
+    )
     command.add_argument("--seed", type=int, default=0, help="of the first picture (default: 0)")
     flags.add_flags(command, Request, _SAMPLING)
-    command.add_argument("--separate-noise", dest="shared_noise", action="store_false", help="for the views")
-    command.add_argument("--features", help="a hub id, a folder, or the paper's 'inception' (default: DINOv2 small)")
-    command.add_argument("--classifier", help="the same for the Inception score (default: ResNet-50)")
+    command.add_argument(
+        "--separate-noise", dest="shared_noise", action="store_false", help="for the views"
+    )
+    command.add_argument(
+        "--features", help="a hub id, a folder, or the paper's 'inception' (default: DINOv2 small)"
+    )
+    command.add_argument(
+        "--classifier", help="the same for the Inception score (default: ResNet-50)"
+    )
     command.add_argument("--clip", help="a hub id or a folder (default: the paper's)")
-    command.add_argument("--side", type=int, default=224, help="the pixels that the first two see (default: 224)")
+    command.add_argument(
+        "--side", type=int, default=224, help="the pixels that the first two see (default: 224)"
+    )
     options.add_encoding(command)
     options.add_model(command)

@@ -34,6 +34,8 @@ def run(args: argparse.Namespace) -> None:
 def register(commands: options.Subcommands) -> None:
     command = commands.add_parser("explore", help="turn a panorama into a 3D scene")
     command.set_defaults(run=run, request_kind=ExploreRequest)
-    command.add_argument("-o", "--output", type=flags.path, required=True, metavar="DIR", help="the folder to fill")
+    command.add_argument(
+        "-o", "--output", type=flags.path, required=True, metavar="DIR", help="the folder to fill"
+    )
     flags.add_flags(command, ExploreRequest)
     options.add_model(command)

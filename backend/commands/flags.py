@@ -38,9 +38,13 @@ def _help(field: FieldInfo, default: object) -> str:
 def _add_switch(parser: argparse.ArgumentParser, name: str, field: FieldInfo) -> None:
     flag = name.replace("_", "-")
     if field.default is True:
-        parser.add_argument(f"--no-{flag}", dest=name, action="store_false", help=f"do not {field.description}")
+        parser.add_argument(
+            f"--no-{flag}", dest=name, action="store_false", help=f"do not {field.description}"
+        )
     else:
-        parser.add_argument(f"--{flag}", action=argparse.BooleanOptionalAction, help=field.description)
+        parser.add_argument(
+            f"--{flag}", action=argparse.BooleanOptionalAction, help=field.description
+        )
 
 
 def _add_value(parser: argparse.ArgumentParser, name: str, field: FieldInfo) -> None:
@@ -65,10 +69,17 @@ def _add_value(parser: argparse.ArgumentParser, name: str, field: FieldInfo) -> 
             argument.metavar = mark.name
 
 
-def add_flags(parser: argparse.ArgumentParser, kind: type[Request], names: Iterable[str] | None = None) -> None:
-    """For these fields, or for all that the task's own command offers. A flag that is not given is None."""
+def add_flags(
+    parser: argparse.ArgumentParser, kind: type[Request], names: Iterable[str] | None = None
+) -> None:
+    """For these fields, or for all that the task's own command offers.
+
+    A flag that is not given is None.
+    """
     if names is None:
-        names = [name for name, field in kind.model_fields.items() if Offer.NO_FLAG not in field.metadata]
+        names = [
+            name for name, field in kind.model_fields.items() if Offer.NO_FLAG not in field.metadata
+        ]
     for name in names:
         field = kind.model_fields[name]
         if plain_type(field.annotation) is bool:

@@ -49,7 +49,11 @@ def register(commands: options.Subcommands) -> None:
     for name, kind, summary in tasks:
         command = commands.add_parser(name, help=summary)
         command.set_defaults(run=run, request_kind=kind)
-        command.add_argument("-o", "--output", type=flags.path, required=True, help="an .exr, .hdr, .png or .jpg")
-        command.add_argument("--cube", action="store_true", help="write six cube faces, NAME_px to NAME_nz")
+        command.add_argument(
+            "-o", "--output", type=flags.path, required=True, help="an .exr, .hdr, .png or .jpg"
+        )
+        command.add_argument(
+            "--cube", action="store_true", help="write six cube faces, NAME_px to NAME_nz"
+        )
         flags.add_flags(command, kind)
         options.add_model(command)

@@ -30,7 +30,10 @@ def show(args: argparse.Namespace) -> None:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         print("  ".join(map(str.ljust, row, widths)).rstrip())
-    print("\nGet one with 'panfusion models download NAME', or your own with 'panfusion models import FILE'.")
+    print(
+        "\nGet one with 'panfusion models download NAME', or your own with 'panfusion models "
+        "import FILE'."
+    )
 
 
 def download(args: argparse.Namespace) -> None:
@@ -50,14 +53,28 @@ def import_model(args: argparse.Namespace) -> None:
 
     if args.width is not None and args.width % 128:
         raise PanFusionError(f"width: it must be a multiple of 128, not {args.width}")
-    template = args.trigger if args.trigger is None or "{prompt}" in args.trigger else args.trigger + ", {prompt}"
-    given = {name: getattr(args, name) for name in ("scheduler", "prediction_type", "steps", "guidance")}
+    template = (
+        args.trigger
+        if args.trigger is None or "{prompt}" in args.trigger
+        else args.trigger + ", {prompt}"
+    )
+    given = {
+        name: getattr(args, name) for name in ("scheduler", "prediction_type", "steps", "guidance")
+    }
     height = args.width and args.width // 2
-    sampling = build(catalogue.Sampling, template=template, negative=args.negative_prompt, height=height, **given)
+    sampling = build(
+        catalogue.Sampling, template=template, negative=args.negative_prompt, height=height, **given
+    )
     loras = options.loras(args)
     with JsonProgress() if args.json else Terminal() as terminal:
         installed = install.import_model(
-            args.source, terminal, name=args.name, base=args.base, loras=loras, sampling=sampling, licence=args.licence
+            args.source,
+            terminal,
+            name=args.name,
+            base=args.base,
+            loras=loras,
+            sampling=sampling,
+            licence=args.licence,
         )
     print(f"{installed.model.name} is installed")
 
@@ -73,7 +90,10 @@ def remove(args: argparse.Namespace) -> None:
 def register(commands: options.Subcommands) -> None:
     parent = commands.add_parser("models", help="list, download, import and remove models")
     actions = parent.add_subparsers(metavar="ACTION")
-    for command in (parent, actions.add_parser("list", help="what there is, and what fits this machine (the default)")):
+    for command in (
+        parent,
+        actions.add_parser("list", help="what there is, and what fits this machine (the default)"),
+    ):
         command.set_defaults(run=show)
         command.add_argument("--json", action="store_true", help="for programs")
         options.add_device(command)
@@ -91,15 +111,23 @@ def register(commands: options.Subcommands) -> None:
     command = actions.add_parser("import", help="give a name and settings to your own model")
     command.set_defaults(run=import_model)
     command.add_argument("--json", action="store_true", help=json_progress)
-    command.add_argument("source", help="the authors' checkpoint, a .safetensors file, a folder, a hub id or a name")
+    command.add_argument(
+        "source", help="the authors' checkpoint, a .safetensors file, a folder, a hub id or a name"
+    )
     command.add_argument("--name", help="default: from the source")
-    command.add_argument("--base", help="a folder or hub id with the checkpoint's configs (default: SD 2 base)")
+    command.add_argument(
+        "--base", help="a folder or hub id with the checkpoint's configs (default: SD 2 base)"
+    )
     options.add_lora(command)
-    command.add_argument("--trigger", metavar="WORDS", help="go before every prompt, or around '{prompt}'")
+    command.add_argument(
+        "--trigger", metavar="WORDS", help="go before every prompt, or around '{prompt}'"
+    )
     command.add_argument("--negative-prompt", metavar="TEXT")
     command.add_argument("--width", type=int, help="of the panoramas that it paints")
     command.add_argument("--steps", type=int)
     command.add_argument("--guidance", type=float)
     command.add_argument("--scheduler", choices=["ddim", "euler", "euler-a", "dpm++"])
     command.add_argument("--prediction-type", choices=["epsilon", "v_prediction"])
-    command.add_argument("--licence", "--license", metavar="TEXT", help="what results are to record")
+    command.add_argument(
+        "--licence", "--license", metavar="TEXT", help="what results are to record"
+    )

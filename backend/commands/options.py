@@ -19,7 +19,9 @@ Subcommands: TypeAlias = "argparse._SubParsersAction[Parser]"
 
 
 def add_device(command: Parser) -> None:
-    command.add_argument("--device", default="auto", help="auto, cuda, cuda:N, mps or cpu (default: auto)")
+    command.add_argument(
+        "--device", default="auto", help="auto, cuda, cuda:N, mps or cpu (default: auto)"
+    )
 
 
 def add_encoding(command: Parser) -> None:
@@ -27,7 +29,9 @@ def add_encoding(command: Parser) -> None:
 
 
 def add_lora(command: Parser) -> None:
-    command.add_argument("--lora", action="append", default=[], metavar="FILE[:SCALE]", help="may be given again")
+    command.add_argument(
+        "--lora", action="append", default=[], metavar="FILE[:SCALE]", help="may be given again"
+    )
 
 
 def add_model(command: Parser) -> None:
@@ -35,7 +39,10 @@ def add_model(command: Parser) -> None:
         "--model",
         dest="model_name",
         metavar="MODEL",
-        help="a name from 'panfusion models', a folder, a .safetensors file or a hub id (default: the best installed)",
+        help=(
+            "a name from 'panfusion models', a folder, a .safetensors file or a hub id (default: "
+            "the best installed)"
+        ),
     )
     add_lora(command)
     add_device(command)
@@ -44,7 +51,9 @@ def add_model(command: Parser) -> None:
 def _read_lora(text: str) -> Lora:
     from panfusion.loaders.faults import check_safetensors
 
-    scaled = None if path(text).exists() else re.fullmatch(r"(?P<file>.+):(?P<scale>-?\d*\.?\d+)", text)
+    scaled = (
+        None if path(text).exists() else re.fullmatch(r"(?P<file>.+):(?P<scale>-?\d*\.?\d+)", text)
+    )
     if scaled is None:
         lora = Lora(path=path(text).resolve())
     else:
@@ -68,4 +77,8 @@ def model_spec(args: argparse.Namespace) -> ModelSpec:
 
 def request_options(args: argparse.Namespace, kind: type[Request]) -> dict[str, object]:
     """The flags that were given. Files are still paths."""
-    return {name: value for name, value in vars(args).items() if name in kind.model_fields and value is not None}
+    return {
+        name: value
+        for name, value in vars(args).items()
+        if name in kind.model_fields and value is not None
+    }

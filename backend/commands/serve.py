@@ -21,7 +21,12 @@ def serve(args: argparse.Namespace) -> None:
 
     server.serve(
         server.Options(
-            spec=spec, port=args.port, lan=args.lan, parent=args.parent, quota=args.quota * 1e9, idle=args.idle
+            spec=spec,
+            port=args.port,
+            lan=args.lan,
+            parent=args.parent,
+            quota=args.quota * 1e9,
+            idle=args.idle,
         )
     )
 
@@ -37,15 +42,31 @@ def register(commands: options.Subcommands) -> None:
     command = commands.add_parser("serve", help="run the backend for the add-on")
     command.set_defaults(run=serve)
     options.add_model(command)
-    command.add_argument("--port", type=int, default=8765, help="0 takes a free one (default: 8765)")
-    command.add_argument("--lan", action="store_true", help="serve the network too, encrypted; see 'panfusion pair'")
-    command.add_argument("--quota", type=float, default=10, metavar="GB", help="for stored results (default: 10)")
-    command.add_argument("--idle", type=float, default=300, metavar="SECONDS", help="then unload (default: 300)")
-    command.add_argument("--compile", action="store_true", help="use torch.compile, in the pauses between jobs")
+    command.add_argument(
+        "--port", type=int, default=8765, help="0 takes a free one (default: 8765)"
+    )
+    command.add_argument(
+        "--lan", action="store_true", help="serve the network too, encrypted; see 'panfusion pair'"
+    )
+    command.add_argument(
+        "--quota", type=float, default=10, metavar="GB", help="for stored results (default: 10)"
+    )
+    command.add_argument(
+        "--idle", type=float, default=300, metavar="SECONDS", help="then unload (default: 300)"
+    )
+    command.add_argument(
+        "--compile", action="store_true", help="use torch.compile, in the pauses between jobs"
+    )
     command.add_argument("--parent", type=int, metavar="PID", help="stop when this process ends")
 
-    command = commands.add_parser("pair", help="print the secret string that lets an add-on use 'serve --lan'")
+    command = commands.add_parser(
+        "pair", help="print the secret string that lets an add-on use 'serve --lan'"
+    )
     command.set_defaults(run=pair)
     command.add_argument("--port", type=int, default=8765, help="default: 8765")
-    command.add_argument("--host", help="this computer's name or address (default: its first address)")
-    command.add_argument("--new", action="store_true", help="void earlier strings, from the next 'serve --lan' on")
+    command.add_argument(
+        "--host", help="this computer's name or address (default: its first address)"
+    )
+    command.add_argument(
+        "--new", action="store_true", help="void earlier strings, from the next 'serve --lan' on"
+    )

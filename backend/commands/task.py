@@ -37,7 +37,9 @@ class Task:
 def read_task(args: argparse.Namespace) -> Task:
     """It fails if an option or a file is bad."""
     given = request_options(args, args.request_kind)
-    paths = {field: getattr(args, field) for field in file_fields(args.request_kind) if field in given}
+    paths = {
+        field: getattr(args, field) for field in file_fields(args.request_kind) if field in given
+    }
     given |= {field: read_input(field, path) for field, path in paths.items()}
     task = Task(build(args.request_kind, **given), paths)
     with muted(1), muted(2):  # the decoders print their own account of a damaged file

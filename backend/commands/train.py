@@ -56,7 +56,10 @@ def _train_range(args: argparse.Namespace, work: Path) -> None:
     from panfusion.training.hdr import RANGE, train_range
 
     paths = sorted(path for path in args.data.iterdir() if path.suffix.lower() in (".exr", ".hdr"))
-    hdris = {path.stem: decode_picture(path.read_bytes(), str(path), panorama=True).linear for path in paths}
+    hdris = {
+        path.stem: decode_picture(path.read_bytes(), str(path), panorama=True).linear
+        for path in paths
+    }
     train_range(hdris, RANGE, work, args.output / "range.safetensors", choose_device(args.device))
 
 
@@ -68,7 +71,12 @@ def _train_starter(args: argparse.Namespace, work: Path) -> None:
     train_starter(RECIPES[args.recipe], work, args.output, choose_device(args.device))
 
 
-_RECIPES = {"paper": _train_paper, "starter": _train_starter, "smoke": _train_starter, "range": _train_range}
+_RECIPES = {
+    "paper": _train_paper,
+    "starter": _train_starter,
+    "smoke": _train_starter,
+    "range": _train_range,
+}
 
 
 def run(args: argparse.Namespace) -> None:
@@ -77,8 +85,12 @@ def run(args: argparse.Namespace) -> None:
         if args.data is not None:
             raise PanFusionError("the starter renders its own data, and takes no --data")
     elif args.data is None or not args.data.is_dir():
-        raise PanFusionError(f"there is no folder {args.data}" if args.data else "give --data: a folder of panoramas")
-    if args.recipe != "paper" and any(getattr(args, name) is not None for name in ("base", *_PAPER_OPTIONS)):
+        raise PanFusionError(
+            f"there is no folder {args.data}" if args.data else "give --data: a folder of panoramas"
+        )
+    if args.recipe != "paper" and any(
+        getattr(args, name) is not None for name in ("base", *_PAPER_OPTIONS)
+    ):
         raise PanFusionError(f"the {args.recipe} recipe has its own base and budget")
     work = args.work / args.recipe
     for folder in (args.output, work):
@@ -88,20 +100,36 @@ def run(args: argparse.Namespace) -> None:
 
 
 def register(commands: options.Subcommands) -> None:
-    command = commands.add_parser("train", help="train PanFusion on your own panoramas, or rebuild a bundled model")
+    command = commands.add_parser(
+        "train", help="train PanFusion on your own panoramas, or rebuild a bundled model"
+    )
     command.set_defaults(run=run)
-    command.add_argument("--data", type=flags.path, help="a folder of captioned panoramas or .blend files")
-    command.add_argument("-o", "--output", type=flags.path, required=True, help="the model folder to write")
-    command.add_argument("--base", help="an SD 1.5 or SD 2 model, given as for --model (default: SD 2 base)")
+    command.add_argument(
+        "--data", type=flags.path, help="a folder of captioned panoramas or .blend files"
+    )
+    command.add_argument(
+        "-o", "--output", type=flags.path, required=True, help="the model folder to write"
+    )
+    command.add_argument(
+        "--base", help="an SD 1.5 or SD 2 model, given as for --model (default: SD 2 base)"
+    )
     command.add_argument("--epochs", type=float, help="default: 10")
     command.add_argument("--steps", type=int, help="of each stage, in place of --epochs")
     command.add_argument("--batch", type=int, help="over all processes (default: 4)")
-    command.add_argument("--rate", type=float, help="default: 2e-4, and a tenth of that for the ControlNet")
+    command.add_argument(
+        "--rate", type=float, help="default: 2e-4, and a tenth of that for the ControlNet"
+    )
     command.add_argument("--rank", type=int, help="of new LoRAs (default: 4)")
     command.add_argument("--width", type=int, help="default: the base's")
     text = "faster, in far more memory"
-    command.add_argument("--no-gradient-checkpointing", dest="checkpointing", action="store_false", help=text)
-    command.add_argument("--recipe", choices=_RECIPES, default="paper", help="the others rebuild the bundled models")
-    command.add_argument("--work", type=flags.path, default=Path("runs"), help="for checkpoints (default: runs)")
+    command.add_argument(
+        "--no-gradient-checkpointing", dest="checkpointing", action="store_false", help=text
+    )
+    command.add_argument(
+        "--recipe", choices=_RECIPES, default="paper", help="the others rebuild the bundled models"
+    )
+    command.add_argument(
+        "--work", type=flags.path, default=Path("runs"), help="for checkpoints (default: runs)"
+    )
     options.add_encoding(command)
     options.add_device(command)

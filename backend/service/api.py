@@ -40,7 +40,9 @@ _MEDIA = {
 class Status(BaseModel):
     name: str = "panfusion"
     version: str = panfusion.__version__
-    api: int = Field(API, description="A client written for any level from `oldest_api` to this one works")
+    api: int = Field(
+        API, description="A client written for any level from `oldest_api` to this one works"
+    )
     oldest_api: int = OLDEST_API
     model: str = Field(description="What a request that names none gets")
     device: str
@@ -49,15 +51,24 @@ class Status(BaseModel):
 
 
 class Unloaded(BaseModel):
-    unloaded: bool = Field(description="False while there is work; the model then unloads when that is done")
+    unloaded: bool = Field(
+        description="False while there is work; the model then unloads when that is done"
+    )
 
 
 def create_app(dispatcher: Dispatcher, default_model: Callable[[], str], owners: Owners) -> FastAPI:
     # The guard checks the token. This only describes it.
     token = Depends(HTTPBearer(auto_error=False))
-    app = FastAPI(title="PanFusion", version=panfusion.__version__, docs_url=None, redoc_url=None, dependencies=[token])
+    app = FastAPI(
+        title="PanFusion",
+        version=panfusion.__version__,
+        docs_url=None,
+        redoc_url=None,
+        dependencies=[token],
+    )
     jobs = dispatcher.jobs
-    checking = threading.Lock()  # a small file can unpack to a large layout, so they are checked one at a time
+    # A small file can unpack to a large layout, so they are checked one at a time.
+    checking = threading.Lock()
 
     @app.exception_handler(RequestValidationError)
     def invalid(_: fastapi.Request, error: RequestValidationError) -> Response:
@@ -76,7 +87,9 @@ def create_app(dispatcher: Dispatcher, default_model: Callable[[], str], owners:
     async def status() -> Status:
         machine = dispatcher.machine
         waiting = len(jobs.waiting())
-        return Status(model=default_model(), device=machine.name, loaded=dispatcher.loaded, waiting=waiting)
+        return Status(
+            model=default_model(), device=machine.name, loaded=dispatcher.loaded, waiting=waiting
+        )
 
     @app.get("/v1/models")
     def models() -> list[choice.Listing]:
@@ -100,10 +113,14 @@ def create_app(dispatcher: Dispatcher, default_model: Callable[[], str], owners:
     def submit(
         request: Annotated[TaggedRequest, Body()],
         http: fastapi.Request,
-        client: Annotated[str, Header(alias="X-Client", max_length=100, description="Clients take turns")] = "",
+        client: Annotated[
+            str, Header(alias="X-Client", max_length=100, description="Clients take turns")
+        ] = "",
     ) -> Job:
         if request.model is not None:
-            names = [one.name for one in choice.listing(dispatcher.machine) if one.kind == "panorama"]
+            names = [
+                one.name for one in choice.listing(dispatcher.machine) if one.kind == "panorama"
+            ]
             if request.model == default_model() and request.model not in names:
                 request = request.model_copy(update={"model": None})
             elif request.model not in names:
@@ -123,9 +140,18 @@ def create_app(dispatcher: Dispatcher, default_model: Callable[[], str], owners:
         jobs.end(job, "cancelled")
         return jobs.get(job.id) or job
 
-    @app.get("/v1/jobs/{job_id}/preview", response_class=Response, responses={200: {"content": {"image/jpeg": {}}}})
-    def preview(job: Annotated[Job, Depends(find)], format: Literal["jpeg", "ppm"] = "jpeg") -> Response:
-        """The panorama so far or, once the job is done, its thumbnail. PPM is for clients with no decoder."""
+    @app.get(
+        "/v1/jobs/{job_id}/preview",
+        response_class=Response,
+        responses={200: {"content": {"image/jpeg": {}}}},
+    )
+    def preview(
+        job: Annotated[Job, Depends(find)], format: Literal["jpeg", "ppm"] = "jpeg"
+    ) -> Response:
+        """The panorama so far or, once the job is done, its thumbnail.
+
+        PPM is for clients with no decoder.
+        """
         data = dispatcher.preview if job is dispatcher.running else b""
         if job.state == "done":
             with suppress(FileNotFoundError):
@@ -149,7 +175,9 @@ def create_app(dispatcher: Dispatcher, default_model: Callable[[], str], owners:
         if not jobs.result(job).exists():
             raise HTTPException(404, "the result has been deleted")
         return FileResponse(
-            jobs.result(job), media_type=_MEDIA[job.format], background=BackgroundTask(jobs.collect, job)
+            jobs.result(job),
+            media_type=_MEDIA[job.format],
+            background=BackgroundTask(jobs.collect, job),
         )
 
     return app

@@ -33,7 +33,8 @@ class Connection(H11Protocol):
 
     def _watch(self) -> None:
         now = self.loop.time()
-        if self.conn.their_state not in (h11.IDLE, h11.SEND_BODY):  # the request is whole, and it is the service's turn
+        # The request is whole, and it is the service's turn.
+        if self.conn.their_state not in (h11.IDLE, h11.SEND_BODY):
             self._deadline = now + PATIENCE
         if now >= self._deadline:
             self.transport.close()

@@ -12,7 +12,20 @@ from panfusion.runtime.monitor import Progress, Stage
 
 from . import worker
 from .jobs import Job, Jobs
-from .messages import Cancel, Done, Event, Failed, Note, Outcome, Preview, Ready, Run, Started, Stopped, Unload
+from .messages import (
+    Cancel,
+    Done,
+    Event,
+    Failed,
+    Note,
+    Outcome,
+    Preview,
+    Ready,
+    Run,
+    Started,
+    Stopped,
+    Unload,
+)
 
 GRACE = 60  # seconds that a cancelled job has to reach its next step, before its worker is killed
 _COUNTED = (Stage.GENERATING, Stage.STEPPING)  # the stages that a job's `progress` follows
@@ -53,7 +66,10 @@ class Dispatcher:
         self._thread.join()
 
     def unload(self) -> bool:
-        """Free the model's memory now or, if there is work, once that is done. Returns whether it is free."""
+        """Free the model's memory now or, if there is work, once that is done.
+
+        Returns whether it is free.
+        """
         if busy := self.running is not None or bool(self.jobs.waiting()):
             self._unload.set()
         with self._unloaded:
@@ -156,7 +172,9 @@ class Dispatcher:
         self.preview = b""
         self.loaded = True
         try:
-            self._connection.send(Run(self.jobs.request_file(job), self.jobs.result(job), self.jobs.thumbnail(job)))
+            self._connection.send(
+                Run(self.jobs.request_file(job), self.jobs.result(job), self.jobs.thumbnail(job))
+            )
             self._follow(job, process)
         except (EOFError, OSError):
             process.join(5)

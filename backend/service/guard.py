@@ -13,7 +13,10 @@ MAX_BODY = 256 * 2**20
 
 
 class Guard:
-    """`hosts` are the names that the service goes by. With `any_address`, so is every IP address."""
+    """`hosts` are the names that the service goes by.
+
+    With `any_address`, so is every IP address.
+    """
 
     def __init__(self, app: ASGIApp, token: str, hosts: Collection[str], any_address: bool) -> None:
         self._app = app
@@ -25,7 +28,9 @@ class Guard:
         """A web page can point a name of its own at this computer, but cannot pass for an address."""
         try:
             name = urlsplit(f"//{host}").hostname or ""
-            return name.rstrip(".") in self._hosts or (self._any_address and bool(ipaddress.ip_address(name)))
+            return name.rstrip(".") in self._hosts or (
+                self._any_address and bool(ipaddress.ip_address(name))
+            )
         except ValueError:
             return False
 
@@ -44,6 +49,8 @@ class Guard:
         return None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        refusal = self._refusal(scope["path"], Headers(scope=scope)) if scope["type"] == "http" else None
+        refusal = (
+            self._refusal(scope["path"], Headers(scope=scope)) if scope["type"] == "http" else None
+        )
         app = self._app if refusal is None else JSONResponse({"detail": refusal[1]}, refusal[0])
         await app(scope, receive, send)

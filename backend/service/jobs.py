@@ -85,11 +85,19 @@ class Jobs:
         self._lock = threading.RLock()
         self._execute("create table if not exists jobs (id text primary key, entry text)")
         rows = self._execute("select entry from jobs order by rowid")
-        self._entries = {entry.job.id: entry for (text,) in rows for entry in [Entry.model_validate_json(text)]}
-        self._turn = min((entry.turn for entry in self._entries.values() if entry.is_open), default=0)
+        self._entries = {
+            entry.job.id: entry for (text,) in rows for entry in [Entry.model_validate_json(text)]
+        }
+        self._turn = min(
+            (entry.turn for entry in self._entries.values() if entry.is_open), default=0
+        )
         for entry in list(self._entries.values()):
             if entry.job.state == "running" and entry.starts >= MAX_STARTS:
-                self.end(entry.job, "failed", f"the backend stopped {MAX_STARTS} times while it ran this job")
+                self.end(
+                    entry.job,
+                    "failed",
+                    f"the backend stopped {MAX_STARTS} times while it ran this job",
+                )
             elif entry.job.state == "running":
                 entry.job.state = "queued"
         wanted = {self.request_file(one.job) for one in self._entries.values() if one.is_open}
@@ -107,7 +115,9 @@ class Jobs:
             raise StorageError(f"the backend cannot store its jobs: {error}") from error
 
     def _save(self, entry: Entry) -> None:
-        statement = "insert into jobs values (?, ?) on conflict (id) do update set entry = excluded.entry"
+        statement = (
+            "insert into jobs values (?, ?) on conflict (id) do update set entry = excluded.entry"
+        )
         self._execute(statement, entry.job.id, entry.model_dump_json())
 
     def _try_to_save(self, entry: Entry) -> None:
@@ -137,7 +147,9 @@ class Jobs:
     def get(self, job_id: str) -> Job | None:
         if (entry := self._entries.get(job_id)) is None:
             return None
-        entry.job.place = next((place for place, one in enumerate(self.waiting(), 1) if one is entry), None)
+        entry.job.place = next(
+            (place for place, one in enumerate(self.waiting(), 1) if one is entry), None
+        )
         return entry.job
 
     def _check_room(self, client: str) -> None:
@@ -151,14 +163,20 @@ class Jobs:
         job = Job(id=secrets.token_hex(8), seed=request.seed, format=request.format)
         with self._lock:
             self._check_room(client)
-            own = [entry.turn + 1 for entry in self._entries.values() if entry.client == client and entry.is_open]
+            own = [
+                entry.turn + 1
+                for entry in self._entries.values()
+                if entry.client == client and entry.is_open
+            ]
             entry = Entry(job=job, client=client, turn=max([self._turn, *own]))
             try:
                 write(self.request_file(job), request.model_dump_json().encode())
                 self._save(entry)
             except PanFusionError as error:
                 self.request_file(job).unlink(missing_ok=True)
-                raise StorageError(f"the backend cannot store the job: {error.__cause__}") from error
+                raise StorageError(
+                    f"the backend cannot store the job: {error.__cause__}"
+                ) from error
             self._entries[job.id] = entry
         return self.get(job.id) or job
 
@@ -172,7 +190,10 @@ class Jobs:
         return None
 
     def count_start(self, job: Job) -> None:
-        """Note that the worker has taken the job up. Until then, the job cannot be why the service stops."""
+        """Note that the worker has taken the job up.
+
+        Until then, the job cannot be why the service stops.
+        """
         with self._lock:
             if (entry := self._entries.get(job.id)) is not None and entry.is_open:
                 entry.starts += 1
@@ -184,7 +205,8 @@ class Jobs:
             if (entry := self._entries.get(job.id)) is not None and entry.is_open:
                 entry.size = self.result(job).stat().st_size if state == "done" else 0
                 ended = job.model_copy(update={"state": state, "error": error, "stage": ""})
-                self._try_to_save(entry.model_copy(update={"job": ended}))  # before any client can learn of it
+                # Before any client can learn of it.
+                self._try_to_save(entry.model_copy(update={"job": ended}))
                 job.error = error
                 job.stage = ""
                 job.state = state
@@ -201,9 +223,15 @@ class Jobs:
                 self._try_to_save(entry)
 
     def _prune(self, newest: Entry) -> None:
-        """Jobs with a result and jobs with none are counted apart, so neither kind pushes the other out."""
-        ended = [entry for entry in self._entries.values() if not entry.is_open and entry is not newest]
-        alike = [entry for entry in ended if (entry.job.state == "done") == (newest.job.state == "done")]
+        """Jobs with a result and jobs with none are counted apart, so neither kind pushes the other
+        out.
+        """
+        ended = [
+            entry for entry in self._entries.values() if not entry.is_open and entry is not newest
+        ]
+        alike = [
+            entry for entry in ended if (entry.job.state == "done") == (newest.job.state == "done")
+        ]
         size = newest.size + sum(entry.size for entry in alike)
         while alike and (size > self._quota or len(alike) >= MAX_KEPT):
             leaving = _least_wanted(alike, newest, by_size=size > self._quota)

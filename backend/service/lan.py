@@ -35,7 +35,10 @@ def addresses() -> list[str]:
     up = {name for name, stats in psutil.net_if_stats().items() if stats.isup}
     cards = (card for name, card in psutil.net_if_addrs().items() if name in up)
     found = [one.address for card in cards for one in card if one.family == socket.AF_INET]
-    return sorted(found, key=lambda address: (address.startswith("127."), address.startswith(("169.254.", "172."))))
+    return sorted(
+        found,
+        key=lambda address: (address.startswith("127."), address.startswith(("169.254.", "172."))),
+    )
 
 
 @dataclass(frozen=True)
@@ -59,11 +62,17 @@ def _certify(certificate: Path, key_file: Path) -> None:
     hosts: list[x509.GeneralName] = [x509.DNSName(name) for name in names() if name.isascii()]
     hosts += [x509.IPAddress(ipaddress.ip_address(address)) for address in addresses()]
     valid = now - datetime.timedelta(days=2), now + datetime.timedelta(days=7300)
-    builder = x509.CertificateBuilder(subject, subject, key.public_key(), x509.random_serial_number(), *valid)
-    signed = builder.add_extension(x509.SubjectAlternativeName(hosts), critical=False).sign(key, hashes.SHA256())
+    builder = x509.CertificateBuilder(
+        subject, subject, key.public_key(), x509.random_serial_number(), *valid
+    )
+    signed = builder.add_extension(x509.SubjectAlternativeName(hosts), critical=False).sign(
+        key, hashes.SHA256()
+    )
     pem = serialization.Encoding.PEM
     write(
-        key_file, key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()), private=True
+        key_file,
+        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()),
+        private=True,
     )
     write(certificate, signed.public_bytes(pem))
 
@@ -80,7 +89,9 @@ def identity(*, renew: bool = False) -> Identity:
             _certify(certificate, key)
         if renew or not token.exists():
             write(token, secrets.token_urlsafe(24).encode(), private=True)
-    return Identity(certificate, key, os.environ.get("PANFUSION_TOKEN", "").strip() or token.read_text().strip())
+    return Identity(
+        certificate, key, os.environ.get("PANFUSION_TOKEN", "").strip() or token.read_text().strip()
+    )
 
 
 @contextmanager
@@ -94,7 +105,11 @@ def announced(port: int) -> Iterator[Callable[[dict[str, str]], None]]:
         def announce(facts: dict[str, str]) -> None:
             if said[-1:] != [facts]:
                 properties = {key: value[:64] for key, value in facts.items()}
-                options = {"properties": properties, "server": f"{label}.local.", "parsed_addresses": reachable}
+                options = {
+                    "properties": properties,
+                    "server": f"{label}.local.",
+                    "parsed_addresses": reachable,
+                }
                 info = ServiceInfo(SERVICE, f"{label}.{SERVICE}", port, **options)  # type: ignore[arg-type]
                 zeroconf.update_service(info)
                 said.append(facts)

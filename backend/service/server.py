@@ -50,7 +50,9 @@ def _listen(port: int, lan: bool) -> socket.socket:
             return socket.create_server(("", port), family=socket.AF_INET6, dualstack_ipv6=True)
         return socket.create_server(("" if lan else "127.0.0.1", port))
     except OSError as error:
-        raise PanFusionError(f"cannot listen on port {port}: {os.strerror(error.errno or 0)}") from error
+        raise PanFusionError(
+            f"cannot listen on port {port}: {os.strerror(error.errno or 0)}"
+        ) from error
 
 
 def _private(folder: Path) -> Path:
@@ -60,7 +62,10 @@ def _private(folder: Path) -> Path:
 
 @contextmanager
 def _job_folder(options: Options) -> Iterator[Path]:
-    """The same options get the same folder again. A backend with a parent keeps nothing beyond its own end."""
+    """The same options get the same folder again.
+
+    A backend with a parent keeps nothing beyond its own end.
+    """
     stem = "owned" if options.parent is not None else str(options.port or "any")
     for number in count():
         lock = FileLock(_private(home() / "jobs") / f"{stem}-{number}.lock")
@@ -112,7 +117,9 @@ def _access(on_lan: bool) -> _Access:
     from . import lan
 
     identity = lan.identity()
-    return _Access(identity.token, lan.names(), identity.certificate, identity.key, identity.fingerprint)
+    return _Access(
+        identity.token, lan.names(), identity.certificate, identity.key, identity.fingerprint
+    )
 
 
 def _end_with_owners(owners: Owners, server: uvicorn.Server) -> None:
@@ -121,7 +128,9 @@ def _end_with_owners(owners: Owners, server: uvicorn.Server) -> None:
 
 
 def _keep_announcing(
-    announce: Callable[[dict[str, str]], None], facts: Callable[[], dict[str, str]], server: uvicorn.Server
+    announce: Callable[[dict[str, str]], None],
+    facts: Callable[[], dict[str, str]],
+    server: uvicorn.Server,
 ) -> None:
     while not server.should_exit:
         announce(facts())
@@ -132,7 +141,8 @@ def serve(options: Options) -> None:
     listener = _listen(options.port, options.lan)
     port = listener.getsockname()[1]
     access = _access(options.lan)
-    # uvicorn raises the signal again after it has stopped. As an exception, it lets the clean-up run.
+    # uvicorn raises the signal again after it has stopped. As an exception, it lets the clean-up
+    # run.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     chosen_model = options.spec.name and choice.model_of(choice.find(options.spec.name)).name
 
@@ -156,7 +166,12 @@ def serve(options: Options) -> None:
 
         owners = Owners()
         config = uvicorn.Config(
-            Guard(create_app(dispatcher, default_model, owners), access.token, access.hosts, options.lan),
+            Guard(
+                create_app(dispatcher, default_model, owners),
+                access.token,
+                access.hosts,
+                options.lan,
+            ),
             http=Connection,
             ws="none",
             proxy_headers=False,
@@ -175,11 +190,19 @@ def serve(options: Options) -> None:
             from . import lan
 
             announce = stack.enter_context(lan.announced(port))
-            threading.Thread(target=_keep_announcing, args=(announce, announcement, server), daemon=True).start()
+            threading.Thread(
+                target=_keep_announcing, args=(announce, announcement, server), daemon=True
+            ).start()
             stack.enter_context(_recorded(facts | {"fingerprint": access.fingerprint}))
             hint = f"For the string that pairs an add-on with it, run: panfusion pair --port {port}"
-            print(f"Serving {default_model()} at https://{lan.addresses()[0]}:{port}. {hint}", flush=True)
+            print(
+                f"Serving {default_model()} at https://{lan.addresses()[0]}:{port}. {hint}",
+                flush=True,
+            )
         else:
             record = stack.enter_context(_recorded(facts))
-            print(f"Serving {default_model()} at http://127.0.0.1:{port}. The token is in {record}", flush=True)
+            print(
+                f"Serving {default_model()} at http://127.0.0.1:{port}. The token is in {record}",
+                flush=True,
+            )
         server.run([listener])

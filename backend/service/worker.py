@@ -1,4 +1,7 @@
-"""The process that holds the model. It takes orders from the dispatcher, and ends when the service does."""
+"""The process that holds the model.
+
+It takes orders from the dispatcher, and ends when the service does.
+"""
 
 import io
 import logging
@@ -19,7 +22,20 @@ from panfusion.runtime.monitor import Cancelled, Monitor, Progress, Stage
 
 from ..startup import importing, tolerate_any_text
 from ..tasks.requests import TaggedRequest, TaskRequest
-from .messages import Done, Event, Failed, Note, Order, Outcome, Preview, Ready, Run, Started, Stopped, Unload
+from .messages import (
+    Done,
+    Event,
+    Failed,
+    Note,
+    Order,
+    Outcome,
+    Preview,
+    Ready,
+    Run,
+    Started,
+    Stopped,
+    Unload,
+)
 
 if TYPE_CHECKING:
     from ..tasks.runner import Runner
@@ -72,7 +88,8 @@ def _run(runner: "Runner", order: Run, reporter: _Reporter) -> Outcome:
         return Failed(str(error), needs=error.what)
     except PanFusionError as error:
         return Failed(str(error))
-    except Exception as error:  # the device may now be in any state, so the next job gets a new process
+    except Exception as error:
+        # The device may now be in any state, so the next job gets a new process.
         logging.getLogger(__name__).exception("a job failed")
         return Failed(f"{type(error).__name__}: {error}", is_fatal=True)
     return Done(result.header)

@@ -17,11 +17,14 @@ def read_input(field: str, path: Path) -> bytes:
 
 
 def check_output(output: Path, inputs: Iterable[tuple[str, Path]]) -> None:
-    target = output.resolve()  # as it will be written: `absent/../a.exr` does not exist, but is `a.exr`
+    # As it will be written: `absent/../a.exr` does not exist, but is `a.exr`.
+    target = output.resolve()
     if target.is_dir():
         raise PanFusionError(f"cannot write {output}: it is a folder")
     if output.suffix.lower() not in FORMATS:
-        raise PanFusionError(f"cannot write {output}: its name must end in .exr, .hdr, .png or .jpg")
+        raise PanFusionError(
+            f"cannot write {output}: its name must end in .exr, .hdr, .png or .jpg"
+        )
     for field, path in inputs:
         if target.exists() and target.samefile(path):
             raise PanFusionError(f"cannot write {output}: it is the {field}")

@@ -1,4 +1,7 @@
-"""Tells the files that a command made from the user's own. A file is ours only while it holds what we wrote."""
+"""Tells the files that a command made from the user's own.
+
+A file is ours only while it holds what we wrote.
+"""
 
 import hashlib
 import json
@@ -20,14 +23,21 @@ def digest_of(data: bytes) -> str:
 
 
 class OwnedFiles:
-    """Names are relative to the folder, with forward slashes. `maker` is what messages call the command.
+    """Names are relative to the folder, with forward slashes.
 
-    `written` pairs a name with each digest that it was given. `unproven` names the files that version 0.3 listed with
-    no digest. Nothing shows whether those were changed since, so they are set aside instead of being replaced.
+    `maker` is what messages call the command.
+
+    `written` pairs a name with each digest that it was given. `unproven` names the files that
+    version 0.3 listed with no digest. Nothing shows whether those were changed since, so they are
+    set aside instead of being replaced.
     """
 
     def __init__(
-        self, folder: Path, maker: str, written: Iterable[tuple[str, str]], unproven: Iterable[str] = ()
+        self,
+        folder: Path,
+        maker: str,
+        written: Iterable[tuple[str, str]],
+        unproven: Iterable[str] = (),
     ) -> None:
         self.folder = folder
         self._maker = maker
@@ -54,7 +64,9 @@ class OwnedFiles:
 
     def check(self, name: str) -> None:
         if (objection := self.objection(name)) is not None:
-            raise PanFusionError(f"this would replace {objection}; move it away, or choose another folder")
+            raise PanFusionError(
+                f"this would replace {objection}; move it away, or choose another folder"
+            )
 
     def release(self, name: str) -> None:
         """Make sure that nothing is lost if the file is now replaced or deleted."""
@@ -72,16 +84,27 @@ def encode_index(name: str, about: Mapping[str, object], digests: dict[str, str]
     return unsigned.replace(_UNSIGNED.encode(), digest_of(unsigned).encode(), 1)
 
 
-def listed_in_index(index: Path, maker: str, keys: set[str], files: Iterable[str] = ()) -> OwnedFiles:
-    """Our index has these `keys`. One from version 0.3 stands for the files that it lists, or else for `files`."""
-    with suppress(OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError):  # it is not ours
+def listed_in_index(
+    index: Path, maker: str, keys: set[str], files: Iterable[str] = ()
+) -> OwnedFiles:
+    """Our index has these `keys`.
+
+    One from version 0.3 stands for the files that it lists, or else for `files`.
+    """
+    # It is not ours.
+    with suppress(OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError):
         data = index.read_bytes()
         about = json.loads(data)
         if about["format"] == 1 and keys <= about.keys():
             if "sha256" not in about:
-                return OwnedFiles(index.parent, maker, [], unproven=[index.name, *about.get("files", files)])
+                return OwnedFiles(
+                    index.parent, maker, [], unproven=[index.name, *about.get("files", files)]
+                )
             digests = about["sha256"]
-            if digest_of(data.replace(digests[index.name].encode(), _UNSIGNED.encode(), 1)) == digests[index.name]:
+            if (
+                digest_of(data.replace(digests[index.name].encode(), _UNSIGNED.encode(), 1))
+                == digests[index.name]
+            ):
                 digests[index.name] = digest_of(data)
             return OwnedFiles(index.parent, maker, digests.items())
     return OwnedFiles(index.parent, maker, [])
@@ -103,7 +126,9 @@ class LedgerFiles(OwnedFiles):
         super().__init__(folder, maker, _entries(self._ledger), unproven)
 
     def write(self, name: str, data: bytes) -> None:
-        """The ledger comes first, so that the file is known for ours whenever the command is stopped."""
+        """The ledger comes first, so that the file is known for ours whenever the command is
+        stopped.
+        """
         self.release(name)
         digest = digest_of(data)
         if digest not in self._digests[name]:

@@ -28,7 +28,9 @@ def check_folder(folder: Path, inputs: Collection[Path]) -> None:
     for file in _present(folder):
         owned.check(file.name)
         if any(map(file.samefile, inputs)):
-            raise PanFusionError(f"this would replace {file}, which is an input; choose another folder")
+            raise PanFusionError(
+                f"this would replace {file}, which is an input; choose another folder"
+            )
 
 
 def move_in(work: Path, folder: Path, inputs: Collection[Path]) -> None:
@@ -37,7 +39,8 @@ def move_in(work: Path, folder: Path, inputs: Collection[Path]) -> None:
     owned = _owned(folder)
     for file in work.iterdir():
         take_permissions(file, folder / file.name)
-    # The old index goes last and the new one comes first, so that every file is listed whenever this is stopped.
+    # The old index goes last and the new one comes first, so that every file is listed whenever
+    # this is stopped.
     for file in reversed(_present(folder)):
         owned.release(file.name)
         file.unlink(missing_ok=True)

@@ -51,7 +51,10 @@ class Context:
         return Painting(painter, PaintOptions(**options))
 
     def model_settings(self, painting: Painting, room: Room | None = None) -> dict[str, object]:
-        """For the header. They are read after the work, since the painter may have had to fall back."""
+        """For the header.
+
+        They are read after the work, since the painter may have had to fall back.
+        """
         used = painting.painter.settings(painting.options)
         return {
             "steps": used.steps,
@@ -73,5 +76,6 @@ def check_memory(width: int) -> None:
     free = psutil.virtual_memory().available
     if need > free:
         raise PanFusionError(
-            f"a width of {width} needs {need / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB are free"
+            f"a width of {width} needs {need / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB are "
+            "free"
         )

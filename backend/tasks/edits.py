@@ -1,4 +1,7 @@
-"""What a generation starts from: nothing, a panorama to vary or repaint, or a photograph. Each is one class."""
+"""What a generation starts from: nothing, a panorama to vary or repaint, or a photograph.
+
+Each is one class.
+"""
 
 from dataclasses import dataclass
 
@@ -50,11 +53,18 @@ class Edit:
 
 
 def _repaint(
-    start: np.ndarray, mask: np.ndarray | None, strength: float, painting: Painting, room: Room | None, monitor: Monitor
+    start: np.ndarray,
+    mask: np.ndarray | None,
+    strength: float,
+    painting: Painting,
+    room: Room | None,
+    monitor: Monitor,
 ) -> np.ndarray:
     masks = None if mask is None else mask[None].clip(0, 1)
     original = Original(to_srgb(start)[None].astype(np.float32), strength, masks)
-    return to_linear(painting.painter.repaint(original, painting.options, monitor, Stage.GENERATING, room)[0])
+    return to_linear(
+        painting.painter.repaint(original, painting.options, monitor, Stage.GENERATING, room)[0]
+    )
 
 
 class Variation(Edit):
@@ -93,8 +103,11 @@ class Repaint(Variation):
     def paint(self, painting: Painting, room: Room | None, monitor: Monitor) -> np.ndarray:
         width = painting.painter.native_size().width
         start = self._start(width)
-        mask = resample(self._mask, width, Kernel.BOX) * 4  # a pixel counts once a quarter of it is marked
-        return editing.harmonise(_repaint(start, mask, self._strength, painting, room, monitor), start, mask, far=0)
+        # A pixel counts once a quarter of it is marked.
+        mask = resample(self._mask, width, Kernel.BOX) * 4
+        return editing.harmonise(
+            _repaint(start, mask, self._strength, painting, room, monitor), start, mask, far=0
+        )
 
     def complete(self, radiance: np.ndarray) -> None:
         super().complete(radiance)  # before the kept pixels go in, so that those stay exact
@@ -115,9 +128,13 @@ class FromPhoto(Edit):
         clipped = self.photo.linear.clip(0, 1)
         start, mask = editing.surround(clipped, self.view, painting.painter.native_size().width)
         linear = editing.harmonise(
-            _repaint(start, mask, self.strength, painting, room, monitor), start, mask, far=PHOTO_TINT
+            _repaint(start, mask, self.strength, painting, room, monitor),
+            start,
+            mask,
+            far=PHOTO_TINT,
         )
-        editing.paste(linear, clipped, self.view)  # so that the light is judged with the photograph's own lamps in view
+        # So that the light is judged with the photograph's own lamps in view.
+        editing.paste(linear, clipped, self.view)
         return linear
 
     def complete(self, radiance: np.ndarray) -> None:
@@ -149,7 +166,11 @@ def edit_of(request: GenerateRequest, context: Context) -> Edit:
     if request.photo is not None and request.fov is not None:
         photo = decode_picture(request.photo, name_of("photo", context.file_names))
         height, width, _ = photo.linear.shape
-        return FromPhoto(photo, View(request.yaw, request.pitch, request.fov, width, height), request.strength or PHOTO)
+        return FromPhoto(
+            photo,
+            View(request.yaw, request.pitch, request.fov, width, height),
+            request.strength or PHOTO,
+        )
     if request.image is None:
         return Edit()
     if request.mask is None:

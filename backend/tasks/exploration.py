@@ -30,13 +30,20 @@ class Exploration(Result):
     monitor: Monitor
 
     def files(self) -> Iterator[tuple[str, bytes]]:
-        """One at a time, since each step is a whole HDRI. scene.json, which lists the others, is the last."""
+        """One at a time, since each step is a whole HDRI. scene.json, which lists the others, is
+        the last.
+        """
         positions = [np.round(sight.eye.astype(float), 6).tolist() for sight in self.sights]
         digests = {}
         for name, data in self._parts(positions):
             digests[name] = digest_of(data)
             yield name, data
-        about = {"format": FORMAT, "positions": positions, "files": list(digests), "header": self.header}
+        about = {
+            "format": FORMAT,
+            "positions": positions,
+            "files": list(digests),
+            "header": self.header,
+        }
         yield INDEX, encode_index(INDEX, about, digests)
 
     def _parts(self, positions: list[list[float]]) -> Iterator[tuple[str, bytes]]:
@@ -49,7 +56,10 @@ class Exploration(Result):
             self.monitor.progress(Stage.SAVING, subject="the mesh")
             built = mesh.build_mesh(self.place)
             yield "scene.glb", mesh.encode_glb(built, self.header)
-            yield "texture.exr", encode_exr(shorten(built.texture.copy()), self.header | {"light": "null"})
+            yield (
+                "texture.exr",
+                encode_exr(shorten(built.texture.copy()), self.header | {"light": "null"}),
+            )
             yield "sky.exr", encode_exr(shorten(self.place.sky.copy()), self.header)
         if "gaussians" in self.outputs:
             self.monitor.progress(Stage.SAVING, subject="the Gaussians")
@@ -59,5 +69,9 @@ class Exploration(Result):
         stream = io.BytesIO()
         with zipfile.ZipFile(stream, "w", compresslevel=1) as archive:
             for name, data in self.files():
-                archive.writestr(name, data, zipfile.ZIP_DEFLATED if name.endswith(".ply") else zipfile.ZIP_STORED)
+                archive.writestr(
+                    name,
+                    data,
+                    zipfile.ZIP_DEFLATED if name.endswith(".ply") else zipfile.ZIP_STORED,
+                )
         return stream.getvalue()

@@ -39,7 +39,9 @@ class Finisher:
     def _repaint_poles(self, painting: Painting, views: np.ndarray, mask: np.ndarray) -> np.ndarray:
         masks = np.broadcast_to(mask[..., None], (*views.shape[:3], 1)).astype(np.float32)
         original = Original(views.astype(np.float32), POLE_STRENGTH, masks, are_panoramas=False)
-        return painting.painter.repaint(original, painting.options, self._monitor, Stage.REPAIRING_POLES)
+        return painting.painter.repaint(
+            original, painting.options, self._monitor, Stage.REPAIRING_POLES
+        )
 
     def _repair_poles(self, radiance: np.ndarray) -> list[str]:
         if self._painting is None or self._request.quality == "draft":
@@ -48,7 +50,10 @@ class Finisher:
         return repair_poles(radiance, partial(self._repaint_poles, self._painting), view_size)
 
     def recover(self, linear: np.ndarray, *, with_points: bool = True) -> None:
-        """In place: mend the seam and the poles, and recover the range. Suns and bare lamps wait for the final size."""
+        """In place: mend the seam and the poles, and recover the range.
+
+        Suns and bare lamps wait for the final size.
+        """
         if self._request.repair and close_seam(linear):
             self.repaired.append("seam")
         self._monitor.progress(Stage.RECOVERING)
@@ -63,17 +68,23 @@ class Finisher:
         wanted = math.ceil(size / native.multiple) * native.multiple
         width = max(native.width, min(wanted, MAX_DETAIL * native.width))
         if radiance.shape[1] > width and UPSCALER not in self._resizers:
-            raise PanFusionError(f"this model adds detail up to a width of {width}, and the picture is wider")
+            raise PanFusionError(
+                f"this model adds detail up to a width of {width}, and the picture is wider"
+            )
 
         def refine(picture: np.ndarray) -> np.ndarray:
             larger = resample(picture, width, Kernel.BICUBIC).clip(0, 1)
-            return painting.painter.refine(larger, self._request.detail, painting.options, self._monitor)
+            return painting.painter.refine(
+                larger, self._request.detail, painting.options, self._monitor
+            )
 
         return upscale.enlarge(resize(radiance, min(width, radiance.shape[1])), refine)
 
     def resize(self, radiance: np.ndarray, size: int) -> np.ndarray:
         check_memory(size)
-        sharper = upscale_neurally(radiance, size, self._request.upscaler, self._context.models.device, self._monitor)
+        sharper = upscale_neurally(
+            radiance, size, self._request.upscaler, self._context.models.device, self._monitor
+        )
         if sharper is not None:
             radiance = sharper
             self._resizers.append(UPSCALER)
@@ -87,4 +98,8 @@ class Finisher:
         return add_points(resize(radiance, size), self._points)
 
     def size_settings(self, size: int) -> dict[str, object]:
-        return {"size": size, "upscaler": "+".join(self._resizers) or "none", "detail": self._request.detail}
+        return {
+            "size": size,
+            "upscaler": "+".join(self._resizers) or "none",
+            "detail": self._request.detail,
+        }

@@ -33,14 +33,20 @@ def generate(request: GenerateRequest, context: Context) -> Result:
     edit = edit_of(request, context)
     asked = context.start_painting(request, with_room=room is not None)
     outdoors = outdoors_of(request)
-    painting = replace(asked, options=replace(asked.options, prompt=_words_to_paint(request.prompt, outdoors, room)))
-    size = request.size or edit.width() or max(MIN_USUAL_WIDTH, painting.painter.native_size().width)
+    painting = replace(
+        asked,
+        options=replace(asked.options, prompt=_words_to_paint(request.prompt, outdoors, room)),
+    )
+    size = (
+        request.size or edit.width() or max(MIN_USUAL_WIDTH, painting.painter.native_size().width)
+    )
     finisher = Finisher(request, context, painting)
 
     linear = edit.paint(painting, room, context.monitor)
     if outdoors is not None:
         linear = outdoors.aim(linear)
-    finisher.recover(linear, with_points=outdoors is None)  # outdoors the sun is known, and need not be guessed
+    # Outdoors the sun is known, and need not be guessed.
+    finisher.recover(linear, with_points=outdoors is None)
     radiance = finisher.resize(linear, size)
     edit.complete(radiance)
     if outdoors is not None:
@@ -49,7 +55,12 @@ def generate(request: GenerateRequest, context: Context) -> Result:
     header = asked.header()
     if outdoors is not None and request.outside is not None:
         header |= {"prompt": outdoors.outside.sentence, "outside": outdoors.record()}
-    header |= provenance([*edit.credits(), *painting.painter.credits(with_room=room is not None), *finisher.credits])
-    settings = context.model_settings(painting, room) | {"task": request.task, "repaired": finisher.repaired}
+    header |= provenance(
+        [*edit.credits(), *painting.painter.credits(with_room=room is not None), *finisher.credits]
+    )
+    settings = context.model_settings(painting, room) | {
+        "task": request.task,
+        "repaired": finisher.repaired,
+    }
     header["settings"] = json.dumps(settings | edit.settings() | finisher.size_settings(size))
     return Result(radiance, with_light(radiance, header))

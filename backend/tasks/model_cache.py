@@ -39,7 +39,9 @@ class ModelCache:
         name = name or self.spec.name
         wanted = choice.find(name) if name else choice.default(self.machine)
         if not name and choice.model_of(wanted).name == "starter" and self.painter is None:
-            monitor.say("Using the small starter model. For photographic ones, see 'panfusion models'.")
+            monitor.say(
+                "Using the small starter model. For photographic ones, see 'panfusion models'."
+            )
         installed = install.ensure(wanted, monitor)
         if self.painter is None or installed != self._installed:
             monitor.progress(Stage.LOADING)

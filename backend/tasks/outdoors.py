@@ -1,4 +1,6 @@
-"""The part of a job that is particular to painting the outside of a room, or a landscape in sunshine."""
+"""The part of a job that is particular to painting the outside of a room, or a landscape in
+sunshine.
+"""
 
 import json
 from dataclasses import asdict, replace
@@ -12,7 +14,8 @@ from panfusion.prompts import outside
 from .requests import GenerateRequest
 
 SKY_WIDTH = 16
-LANDSCAPE_SHARE = 0.7  # of the light, for the sun. A room gets a little less, or its patches would burn out
+# Of the light, for the sun. A room gets a little less, or its patches would burn out.
+LANDSCAPE_SHARE = 0.7
 
 
 class Outdoors:
@@ -29,7 +32,10 @@ class Outdoors:
         self._sky = np.zeros(0)
 
     def aim(self, linear: np.ndarray) -> np.ndarray:
-        """The painted picture, with its glow where the sun will be. One that is edited stays as it lies."""
+        """The painted picture, with its glow where the sun will be.
+
+        One that is edited stays as it lies.
+        """
         if self._sun is None:
             return linear
         painted = sun.painted_sun(linear)
@@ -37,7 +43,9 @@ class Outdoors:
         return sun.move_glow(linear, painted, self._place) if self._may_turn else linear
 
     def set_sun(self, radiance: np.ndarray) -> None:
-        """In place: the finished panorama gets the one sun that suits its hour and weather, or none."""
+        """In place: the finished panorama gets the one sun that suits its hour and weather, or
+        none.
+        """
         sun.remove_suns(radiance)
         step = max(1, len(radiance) // 256)
         self._sky = resample(radiance[::step, ::step], SKY_WIDTH, Kernel.BOX)
@@ -45,9 +53,14 @@ class Outdoors:
             sun.add_sun(radiance, self._sun, self._place)
 
     def record(self) -> str:
-        """For the header. `sky` is the panorama without its sun, small enough for a client to meter a room with."""
+        """For the header.
+
+        `sky` is the panorama without its sun, small enough for a client to meter a room with.
+        """
         sky = self._sky.astype(float).round(4).tolist()
-        return json.dumps(asdict(self.outside) | {"sun": self._sun is not None, "sky": sky}, separators=(",", ":"))
+        return json.dumps(
+            asdict(self.outside) | {"sun": self._sun is not None, "sky": sky}, separators=(",", ":")
+        )
 
 
 def outdoors_of(request: GenerateRequest) -> Outdoors | None:

@@ -1,10 +1,21 @@
-"""The request of each task. The commands' flags, a batch's columns and the HTTP schema all come from these."""
+"""The request of each task.
+
+The commands' flags, a batch's columns and the HTTP schema all come from these.
+"""
 
 import secrets
 from collections.abc import Mapping
 from typing import Annotated, ClassVar, Literal, Self, TypeAlias, get_args
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Discriminator, Field, Tag, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Discriminator,
+    Field,
+    Tag,
+    model_validator,
+)
 
 from panfusion.quality import QualityName
 
@@ -25,7 +36,8 @@ def _tidy(text: str | None) -> str | None:
 
 
 Text = Annotated[str, Field(max_length=MAX_PROMPT), AfterValidator(_tidy), Metavar("TEXT")]
-File = Annotated[bytes, Field(repr=False)]  # its bytes: base64 over HTTP, and a path for the command
+# Its bytes: base64 over HTTP, and a path for the command.
+File = Annotated[bytes, Field(repr=False)]
 OptionalFile = Annotated[bytes | None, Field(repr=False)]
 DEGREES = Metavar("DEGREES")
 METRES = Metavar("METRES")
@@ -35,9 +47,14 @@ class Request(BaseModel):
     """What every task has: which model paints, and how."""
 
     model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, val_json_bytes="base64", ser_json_bytes="base64"
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        val_json_bytes="base64",
+        ser_json_bytes="base64",
     )
-    ignored: ClassVar[tuple[str, ...]] = ()  # options of other tasks that it takes, and has no use for
+    # Options of other tasks that it takes, and has no use for.
+    ignored: ClassVar[tuple[str, ...]] = ()
 
     prompt: Text = ""
     negative_prompt: Annotated[Text, Offer.BATCH_FLAG, Offer.BATCH_COLUMN] = Field(
@@ -47,11 +64,19 @@ class Request(BaseModel):
         default_factory=lambda: secrets.randbelow(2**31),
         ge=0,
         lt=2**63,
-        description="the same seed gives the same picture. By default it is random, or in a batch comes from the prompt",
+        description=(
+            "the same seed gives the same picture. By default it is random, or in a batch comes "
+            "from the prompt"
+        ),
     )
-    # The command's --model may be a path, which a client must never give. So it goes into the `ModelSpec` instead.
-    model: Annotated[str | None, Offer.NO_FLAG] = Field(None, max_length=200, description="a name from /v1/models")
-    download: Annotated[bool, Offer.BATCH_FLAG] = Field(True, description="download a model that is missing")
+    # The command's --model may be a path, which a client must never give. So it goes into the
+    # `ModelSpec` instead.
+    model: Annotated[str | None, Offer.NO_FLAG] = Field(
+        None, max_length=200, description="a name from /v1/models"
+    )
+    download: Annotated[bool, Offer.BATCH_FLAG] = Field(
+        True, description="download a model that is missing"
+    )
     quality: Annotated[QualityName, Offer.BATCH_FLAG, Offer.BATCH_COLUMN] = Field(
         "default", description="published is the model's own sampling, with no shortcuts"
     )
@@ -59,16 +84,22 @@ class Request(BaseModel):
         None, ge=1, le=500, description="denoising steps; by default the quality's"
     )
     guidance: Annotated[float | None, Offer.BATCH_FLAG, Offer.BATCH_COLUMN] = Field(
-        None, ge=1, le=30, description="how closely to follow the prompt; by default the model's own"
+        None,
+        ge=1,
+        le=30,
+        description="how closely to follow the prompt; by default the model's own",
     )
     views: Annotated[bool | None, Offer.BATCH_FLAG] = Field(
-        None, description="run the view branch beside the panorama branch; by default as the model does"
+        None,
+        description="run the view branch beside the panorama branch; by default as the model does",
     )
 
     @model_validator(mode="before")
     @classmethod
     def _without_other_tasks_options(cls, given: object) -> object:
-        """Clients and the job store may spell out every option of every task, with the default where it is unused."""
+        """Clients and the job store may spell out every option of every task, with the default
+        where it is unused.
+        """
         if not isinstance(given, Mapping):
             return given
         own = {}
@@ -98,9 +129,13 @@ class HdriRequest(Request):
     detail: Annotated[float, Metavar("STRENGTH"), Offer.BATCH_FLAG, Offer.BATCH_COLUMN] = Field(
         0.0, ge=0, le=0.6, description="add detail by tiled diffusion; try 0.3"
     )
-    repair: Annotated[bool, Offer.BATCH_FLAG] = Field(True, description="mend a seam and pinched poles")
+    repair: Annotated[bool, Offer.BATCH_FLAG] = Field(
+        True, description="mend a seam and pinched poles"
+    )
     # The command takes it from the ending of its output.
-    format: Annotated[ImageFormat, Offer.NO_FLAG, Offer.BATCH_FLAG] = Field("exr", description="the kind of file")
+    format: Annotated[ImageFormat, Offer.NO_FLAG, Offer.BATCH_FLAG] = Field(
+        "exr", description="the kind of file"
+    )
 
 
 class GenerateRequest(HdriRequest):
@@ -111,7 +146,8 @@ class GenerateRequest(HdriRequest):
         "", description="the place, such as 'a sunlit loft'"
     )
     layout: Annotated[OptionalFile, Offer.BATCH_FLAG, Offer.BATCH_COLUMN] = Field(
-        None, description="the room, as a 2:1 distance map: EXR or .npy in metres, or 16-bit PNG in millimetres"
+        None,
+        description="the room, as a 2:1 distance map: EXR or .npy in metres, or 16-bit PNG in millimetres",
     )
     layout_strength: Annotated[float, Offer.BATCH_COLUMN] = Field(
         1.0, ge=0, le=2, description="how firmly the layout steers"
@@ -119,24 +155,40 @@ class GenerateRequest(HdriRequest):
     outside: Annotated[str | None, AfterValidator(_tidy), Offer.NO_FLAG] = Field(
         None,
         max_length=MAX_PROMPT,
-        description="paint what lies outside the prompt's room: these words, or if empty what the prompt implies",
+        description=(
+            "paint what lies outside the prompt's room: "
+            "these words, or if empty what the prompt implies"
+        ),
     )
     sun_places: Annotated[tuple[SunPlace, ...], Offer.NO_FLAG] = Field(
-        (), max_length=64, description="with `outside`: pairs of yaw and pitch. The sun takes one that suits the hour"
+        (),
+        max_length=64,
+        description="with `outside`: pairs of yaw and pitch. The sun takes one that suits the hour",
     )
-    image: OptionalFile = Field(None, description="a panorama to make a variation of, or to repaint")
-    mask: OptionalFile = Field(None, description="a 2:1 picture that is white where to repaint the image")
-    photo: OptionalFile = Field(None, description="an ordinary photograph to grow the panorama from; it needs fov")
+    image: OptionalFile = Field(
+        None, description="a panorama to make a variation of, or to repaint"
+    )
+    mask: OptionalFile = Field(
+        None, description="a 2:1 picture that is white where to repaint the image"
+    )
+    photo: OptionalFile = Field(
+        None, description="an ordinary photograph to grow the panorama from; it needs fov"
+    )
     fov: Annotated[float | None, DEGREES] = Field(
         None, ge=5, le=150, description="degrees across the photograph's width"
     )
     yaw: Annotated[float, DEGREES] = Field(
-        0.0, ge=-360, le=360, description="degrees from the middle column to the photograph, rightwards"
+        0.0,
+        ge=-360,
+        le=360,
+        description="degrees from the middle column to the photograph, rightwards",
     )
     pitch: Annotated[float, DEGREES] = Field(
         0.0, ge=-90, le=90, description="degrees from the horizon to the photograph, upwards"
     )
-    strength: float | None = Field(None, gt=0, le=1, description="how far to depart from the image or the photograph")
+    strength: float | None = Field(
+        None, gt=0, le=1, description="how far to depart from the image or the photograph"
+    )
 
     @model_validator(mode="after")
     def _check_start(self) -> Self:
@@ -169,8 +221,12 @@ class EnhanceRequest(HdriRequest):
     """Make an HDRI of any 2:1 panorama."""
 
     task: Annotated[Literal["enhance"], Offer.NO_FLAG] = "enhance"
-    prompt: Text = Field("", description="what it shows, if the model is to add detail or repaint the poles")
-    image: Annotated[File, Metavar("PANORAMA"), Offer.POSITIONAL] = Field(description="any 2:1 panorama")
+    prompt: Text = Field(
+        "", description="what it shows, if the model is to add detail or repaint the poles"
+    )
+    image: Annotated[File, Metavar("PANORAMA"), Offer.POSITIONAL] = Field(
+        description="any 2:1 panorama"
+    )
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -185,19 +241,34 @@ class ExploreRequest(Request):
     ignored = ("upscaler", "repair", "layout_strength")
 
     task: Annotated[Literal["explore"], Offer.NO_FLAG] = "explore"
-    prompt: Text = Field("", description="what it shows; by default the prompt that it was generated from")
-    image: Annotated[File, Metavar("PANORAMA"), Offer.POSITIONAL] = Field(description="any 2:1 panorama")
-    layout: OptionalFile = Field(None, description="a 2:1 distance map in true metres: the bare room, or everything")
+    prompt: Text = Field(
+        "", description="what it shows; by default the prompt that it was generated from"
+    )
+    image: Annotated[File, Metavar("PANORAMA"), Offer.POSITIONAL] = Field(
+        description="any 2:1 panorama"
+    )
+    layout: OptionalFile = Field(
+        None, description="a 2:1 distance map in true metres: the bare room, or everything"
+    )
     furniture: bool = Field(True, description="find what the layout lacks, with a depth model")
     camera_height: Annotated[float, METRES] = Field(
-        1.6, ge=0.05, le=500, description="above the floor; it gives the scale if there is no layout"
+        1.6,
+        ge=0.05,
+        le=500,
+        description="above the floor; it gives the scale if there is no layout",
     )
-    step_length: Annotated[float, METRES] = Field(0.25, ge=0.01, le=20, description="the length of a step, in metres")
+    step_length: Annotated[float, METRES] = Field(
+        0.25, ge=0.01, le=20, description="the length of a step, in metres"
+    )
     step_count: int = Field(2, ge=0, le=MAX_STEPS, description="the steps in each direction")
     directions: Annotated[tuple[float, ...], DEGREES] = Field(
-        (0, 90, 180, 270), max_length=MAX_STEPS, description="degrees to the right of the middle column"
+        (0, 90, 180, 270),
+        max_length=MAX_STEPS,
+        description="degrees to the right of the middle column",
     )
-    outputs: tuple[Output, ...] = Field(get_args(Output), min_length=1, max_length=3, description="what to write")
+    outputs: tuple[Output, ...] = Field(
+        get_args(Output), min_length=1, max_length=3, description="what to write"
+    )
     size: int | None = Field(
         None,
         ge=64,
@@ -205,7 +276,9 @@ class ExploreRequest(Request):
         multiple_of=2,
         description=f"the width in pixels; by default the panorama's, up to {USUAL_EXPLORED}",
     )
-    strength: float | None = Field(None, gt=0, le=1, description="how freely the model paints what comes into view")
+    strength: float | None = Field(
+        None, gt=0, le=1, description="how freely the model paints what comes into view"
+    )
     format: Annotated[Literal["zip"], Offer.NO_FLAG] = "zip"
 
     @model_validator(mode="after")
@@ -216,24 +289,38 @@ class ExploreRequest(Request):
         if steps > MAX_STEPS:
             raise ValueError(f"there may be {MAX_STEPS} steps in all")
         if steps > MAX_WIDE_STEPS and (self.size or 0) > USUAL_EXPLORED:
-            raise ValueError(f"above a width of {USUAL_EXPLORED} there may be {MAX_WIDE_STEPS} steps")
+            raise ValueError(
+                f"above a width of {USUAL_EXPLORED} there may be {MAX_WIDE_STEPS} steps"
+            )
         return self
 
 
-REQUESTS: dict[str, type[Request]] = {"generate": GenerateRequest, "enhance": EnhanceRequest, "explore": ExploreRequest}
+REQUESTS: dict[str, type[Request]] = {
+    "generate": GenerateRequest,
+    "enhance": EnhanceRequest,
+    "explore": ExploreRequest,
+}
 _EMPTY_PROMPT = "prompt: it is empty; describe the place, such as 'a sunlit loft'"
 
 
 def _is_default(kind: type[Request], name: str, value: object) -> bool:
-    return value is None or kind.model_fields[name].default == (tuple(value) if isinstance(value, list) else value)
+    return value is None or kind.model_fields[name].default == (
+        tuple(value) if isinstance(value, list) else value
+    )
 
 
 def file_fields(kind: type[Request]) -> list[str]:
-    return [name for name, field in kind.model_fields.items() if plain_type(field.annotation) is bytes]
+    return [
+        name for name, field in kind.model_fields.items() if plain_type(field.annotation) is bytes
+    ]
 
 
 def _task_of(given: object) -> str:
-    task = given.get("task", "generate") if isinstance(given, Mapping) else getattr(given, "task", "generate")
+    task = (
+        given.get("task", "generate")
+        if isinstance(given, Mapping)
+        else getattr(given, "task", "generate")
+    )
     return str(task)
 
 
@@ -245,6 +332,8 @@ TaggedRequest = Annotated[
     | Annotated[EnhanceRequest, Tag("enhance")]
     | Annotated[ExploreRequest, Tag("explore")],
     Discriminator(
-        _task_of, custom_error_type="task", custom_error_message=f"task: it must be one of {', '.join(REQUESTS)}"
+        _task_of,
+        custom_error_type="task",
+        custom_error_message=f"task: it must be one of {', '.join(REQUESTS)}",
     ),
 ]

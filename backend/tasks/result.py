@@ -37,4 +37,9 @@ def with_light(radiance: np.ndarray, header: Header) -> Header:
     found = main_light(radiance, smaller)
     light = json.dumps(None if found is None else asdict(found))
     sources = json.dumps(asdict(find_sources(smaller)), separators=(",", ":"))
-    return header | {"format": str(FORMAT), "version": panfusion.__version__, "light": light, "sources": sources}
+    return header | {
+        "format": str(FORMAT),
+        "version": panfusion.__version__,
+        "light": light,
+        "sources": sources,
+    }

@@ -16,7 +16,12 @@ class Runner:
     def __init__(self, spec: ModelSpec) -> None:
         self.models = ModelCache(spec)
 
-    def run(self, request: TaskRequest, monitor: Monitor | None = None, file_names: FileNames | None = None) -> Result:
+    def run(
+        self,
+        request: TaskRequest,
+        monitor: Monitor | None = None,
+        file_names: FileNames | None = None,
+    ) -> Result:
         context = Context(self.models, monitor or Monitor(), file_names or {})
         context.monitor.may_download = request.download
         check_memory(request.size or 0)

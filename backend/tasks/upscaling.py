@@ -21,7 +21,9 @@ MAX_INPUT = 4096  # pixels wide: its output is four times that
 def upscale_neurally(
     radiance: np.ndarray, size: int, method: str, device: torch.device, monitor: Monitor
 ) -> np.ndarray | None:
-    """The HDRI enlarged fourfold by the neural upscaler, or None if plain resizing is to do the work."""
+    """The HDRI enlarged fourfold by the neural upscaler, or None if plain resizing is to do the
+    work.
+    """
     if method == "plain" or size < WORTHWHILE * radiance.shape[1] or radiance.shape[1] > MAX_INPUT:
         return None
     try:

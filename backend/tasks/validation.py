@@ -15,7 +15,11 @@ FileNames = Mapping[str, str]  # what to call a request's files in a message, by
 
 
 def _describe_one(error: ErrorDetails) -> str:
-    fields = [place for place in error["loc"] if isinstance(place, str) and place not in ("body", *REQUESTS)]
+    fields = [
+        place
+        for place in error["loc"]
+        if isinstance(place, str) and place not in ("body", *REQUESTS)
+    ]
     if error["type"] == "value_error":
         message = str(error["ctx"]["error"])
     elif error["type"] == "missing":
@@ -45,7 +49,8 @@ def name_of(field: str, names: FileNames) -> str:
 def check_files(request: Request, names: FileNames) -> None:
     """Refuse files of the wrong kind or size. Pictures are not decoded yet."""
     for field, data in request.files().items():
-        # The decoders are imported only if they are needed, so that other faults are refused at once.
+        # The decoders are imported only if they are needed, so that other faults are refused at
+        # once.
         if field == "layout":
             from panfusion.formats.layouts import decode_layout
 

@@ -12,11 +12,18 @@ from ..link.generation import Backend
 def preferences() -> bpy.types.AddonPreferences | SimpleNamespace:
     """Blank ones, if a script has registered the add-on without enabling it."""
     addon = bpy.context.preferences.addons.get(ADDON)
-    return addon.preferences if addon else SimpleNamespace(address="", token="", program="", pairing="")
+    return (
+        addon.preferences
+        if addon
+        else SimpleNamespace(address="", token="", program="", pairing="")
+    )
 
 
 def backend() -> Backend:
-    """The environment comes before the preferences. A stored token goes to the stored address only."""
+    """The environment comes before the preferences.
+
+    A stored token goes to the stored address only.
+    """
     stored = preferences()
     address = stored.address
     token = stored.token
@@ -31,4 +38,6 @@ def backend() -> Backend:
         pairing = address
         address = ""
     program = os.path.expanduser(bpy.path.abspath(stored.program.strip().strip('"')))
-    return Backend(address, os.environ.get("PANFUSION_TOKEN") or token, program, bpy.app.online_access, pairing)
+    return Backend(
+        address, os.environ.get("PANFUSION_TOKEN") or token, program, bpy.app.online_access, pairing
+    )

@@ -1,4 +1,7 @@
-"""Makes a world explorable, a step at a time. The result is a new world, so the old one stays in the history."""
+"""Makes a world explorable, a step at a time.
+
+The result is a new world, so the old one stays in the history.
+"""
 
 import hashlib
 import io
@@ -59,9 +62,13 @@ def _read(context: Context, options: Options) -> _Order:
     sockets = world.controls_of(source)
     metres = metres_of(context.scene)
     if world.lights_room(source):
-        raise Problem("Only a painted room can be made explorable. Set Use to Paint It, and generate again")
+        raise Problem(
+            "Only a painted room can be made explorable. Set Use to Paint It, and generate again"
+        )
     if place.of(source) is not None:
-        raise Problem("This world is explorable already. To do it again, apply the original from the history")
+        raise Problem(
+            "This world is explorable already. To do it again, apply the original from the history"
+        )
     place.check_importer()
     settings = world.stored_settings(source)
     height = sockets["height"].default_value
@@ -74,7 +81,9 @@ def _read(context: Context, options: Options) -> _Order:
         camera_height=height * metres,
         step_length=round(options.step_length, 4),
         step_count=options.step_count,
-        directions=[360 * turn / options.direction_count for turn in range(options.direction_count)],
+        directions=[
+            360 * turn / options.direction_count for turn in range(options.direction_count)
+        ],
     )
     if options.model.strip():
         request["model"] = options.model.strip()
@@ -106,7 +115,8 @@ def make_explorable(context: Context, options: Options, *, download: bool) -> St
     new.name = f"Explorable {source.name}"
     world.set_picture(new.preview_ensure(), result.thumbnail)
     lighting.carry_over(source, new, *KEPT)
-    controls.sockets(new)["rotation"].default_value = wanted.rotation  # as it was when the room was read
+    # As it was when the room was read.
+    controls.sockets(new)["rotation"].default_value = wanted.rotation
     place.attach(new, meshes, world.packed_image(new.name, *files["texture.exr"]), wanted.metres)
     generate.show_new_world(scene, new, room.objects if room else frozenset())
     return " ".join(["The world is now a place that the camera can move in.", *result.notes])

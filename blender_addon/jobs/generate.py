@@ -1,4 +1,7 @@
-"""Carries an order out, a step at a time. The scene changes only at the very end, and all at once."""
+"""Carries an order out, a step at a time.
+
+The scene changes only at the very end, and all at once.
+"""
 
 import hashlib
 import json
@@ -38,19 +41,26 @@ class Prepared:
     plan: lit_room.Plan | None  # for a room that is lit
 
     def layout(self, distances: np.ndarray, rotation: float | None = None) -> Request:
-        return Request(layout=layout_file(distances, rotation), layout_strength=self.order.layout_strength)
+        return Request(
+            layout=layout_file(distances, rotation), layout_strength=self.order.layout_strength
+        )
 
     def _sun_places(self, plan: lit_room.Plan) -> list[tuple[float, float]]:
         start = self.order.start
         if start.sun is not None:
             return [start.sun]
         turn = math.degrees(start.rotation or 0)
-        return [((yaw + turn) % 360, pitch) for yaw, pitch in sun.offer(plan.sun_places, self.order.seed)]
+        return [
+            ((yaw + turn) % 360, pitch)
+            for yaw, pitch in sun.offer(plan.sun_places, self.order.seed)
+        ]
 
     def request(self) -> Request:
         request = self.order.request | self.order.start.request
         if self.plan is not None:
-            return request | Request(outside=self.order.outside, sun_places=self._sun_places(self.plan))
+            return request | Request(
+                outside=self.order.outside, sun_places=self._sun_places(self.plan)
+            )
         if self.choice.room is not None:
             return request | self.layout(self.choice.room.distances, self.order.start.rotation)
         return request
@@ -59,7 +69,11 @@ class Prepared:
 def prepare(order: Order) -> Steps[Prepared]:
     yield Progress("Reading the room")
     choice = yield from in_thread(choose, order.site, order.use)
-    plan = None if choice.stage is None else (yield from lit_room.plan(order.site, choice, choice.stage))
+    plan = (
+        None
+        if choice.stage is None
+        else (yield from lit_room.plan(order.site, choice, choice.stage))
+    )
     return Prepared(order, choice, plan)
 
 
@@ -90,7 +104,9 @@ def _lit(
     if not indoors.is_exterior and (yield from in_thread(indoors.meter.is_too_dark, sky)):
         inside = yield from in_thread(lit_room.inside_of, indoors)
         request = prepared.order.request | THUMBNAIL | prepared.layout(inside.distances)
-        painted = yield from paint(request | {"prompt": json.loads(header["outside"])["inside"][-MAX_PROMPT:]})
+        painted = yield from paint(
+            request | {"prompt": json.loads(header["outside"])["inside"][-MAX_PROMPT:]}
+        )
         lamps = yield from in_thread(lit_room.lamps_from, indoors, inside, painted.header, sky)
     exposure = yield from in_thread(lit_room.expose, plan, indoors, sky, lamps)
     return lambda new: lit_room.furnish(new, plan, sky, exposure)
@@ -102,12 +118,16 @@ def _painted(prepared: Prepared, header: dict[str, str]) -> Steps[Furnish]:
     room = prepared.choice.room
     if room is None or site.snapshot is None or not order.let_light_through:
         return lambda new: ""
-    fittings = yield from in_thread(painted_room.fit, site.snapshot, room, header, order.start.rotation or 0)
+    fittings = yield from in_thread(
+        painted_room.fit, site.snapshot, room, header, order.start.rotation or 0
+    )
 
     def furnish(new: World) -> str:
         painted_room.furnish(new, fittings, site.metres)
         new[world.RECORD][walls.WANTED] = order.project
-        return "Its walls let light through" + (", and show the panorama." if order.project else ".")
+        return "Its walls let light through" + (
+            ", and show the panorama." if order.project else "."
+        )
 
     return furnish
 
@@ -123,7 +143,11 @@ def _apply(prepared: Prepared, result: generation.Result, digest: str, furnish: 
     drop = float(np.median(room.distances[-1])) if room else math.inf
     height = (drop if math.isfinite(drop) else EYE_HEIGHT) / site.metres
     foot = room.eye - (0, 0, height) if room else (*site.viewpoint[:2], 0)
-    for name, value in {"foot": foot, "height": height, "radius": DOME_RADIUS / site.metres}.items():
+    for name, value in {
+        "foot": foot,
+        "height": height,
+        "radius": DOME_RADIUS / site.metres,
+    }.items():
         controls.sockets(new)[name].default_value = value
     new[world.RECORD]["use"] = choice.use.name
     lighting.carry_over(scene.world, new, *([] if order.start.rotation is None else ["rotation"]))
@@ -167,7 +191,9 @@ def generate(order: Order, count: int, *, download: bool, can_ask: bool) -> Step
     client = yield from backend_choice.backend().connect()
     for index in range(count):
         draft = replace(prepared, order=prepared.order.with_seed((order.seed + index) % 2**31))
-        result = yield from send(client, draft.request() | THUMBNAIL, download=download, can_ask=can_ask)
+        result = yield from send(
+            client, draft.request() | THUMBNAIL, download=download, can_ask=can_ask
+        )
         activity.pictures[f"draft {index}"] = result.thumbnail
         activity.drafts.append(Draft(draft.order.seed, partial(finish, draft)))
     return "Pick one to finish at full size"

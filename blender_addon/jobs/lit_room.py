@@ -1,4 +1,7 @@
-"""Lights a set that will be in the picture. Its walls stay solid, and the world is what lies outside."""
+"""Lights a set that will be in the picture.
+
+Its walls stay solid, and the world is what lies outside.
+"""
 
 import json
 import math
@@ -20,10 +23,12 @@ from ..room.site import Choice, Site, Stage, Use
 from ..scene import controls, lamps, material_edits, world
 from ..scene.material_edits import Edit
 
-IN_THE_OPEN = 0.2  # where this share of the rays from what the camera sees leave, there is no need for portals
+# Where this share of the rays from what the camera sees leave, there is no need for portals.
+IN_THE_OPEN = 0.2
 TEXTURED = 6  # so many of the materials that fill most of the room have their images read
 LAYOUT_HEIGHT = 128
-GLOW = 4  # seen from outside by night, a room is this much brighter than a photograph from within shows it
+# Seen from outside by night, a room is this much brighter than a photograph from within shows it.
+GLOW = 4
 
 
 @dataclass(frozen=True)
@@ -76,11 +81,16 @@ def _surfaces(stage: Stage, survey: Survey) -> Steps[list[materials.Surface]]:
     return surfaces
 
 
-def _edits(stage: Stage, survey: Survey, surfaces: list[materials.Surface]) -> dict[Edit, list[int]]:
-    """The glass that light comes through, and the green ground that it comes from, as indices into `surfaces`."""
+def _edits(
+    stage: Stage, survey: Survey, surfaces: list[materials.Surface]
+) -> dict[Edit, list[int]]:
+    """The glass that light comes through, and the green ground that it comes from, as indices into
+    `surfaces`.
+    """
     layers = survey.escapes.layers
     crossings = np.bincount(stage.tracer.mesh.materials[layers[layers >= 0]])
-    crossed = np.flatnonzero(crossings > 0.02 * len(layers))  # a wine glass at a window is crossed too, but seldom
+    # A wine glass at a window is crossed too, but seldom.
+    crossed = np.flatnonzero(crossings > 0.02 * len(layers))
     # A green carpet in a room with an open top is under the sky too, and its bounce is wanted.
     ground = np.unique(survey.materials[survey.is_ground]) if survey.openness < IN_THE_OPEN else []
     return {
@@ -96,7 +106,10 @@ def plan(site: Site, choice: Choice, stage: Stage) -> Steps[Plan]:
     for index in edits[Edit.LAWN]:
         surfaces[index] = replace(surfaces[index], albedo=np.full(3, surfaces[index].albedo @ LUMA))
     meter = yield from in_thread(Meter, survey, surfaces, site.shot, stage.eye, site.metres)
-    ids = {edit: {stage.snapshot.material_ids[index] for index in indices} for edit, indices in edits.items()}
+    ids = {
+        edit: {stage.snapshot.material_ids[index] for index in indices}
+        for edit, indices in edits.items()
+    }
     return Plan(choice, stage, survey, meter, openings, places, ids)
 
 
@@ -111,21 +124,34 @@ def sky_of(header: dict[str, str], rotation: float) -> Sky:
     outside = json.loads(header["outside"])
     light = json.loads(header["light"])
     radiance = np.array(outside["sky"])
-    sky = Sky(outside["time"], np.roll(radiance, -round(rotation / math.pi * len(radiance)), 1), None, np.zeros(3))
+    sky = Sky(
+        outside["time"],
+        np.roll(radiance, -round(rotation / math.pi * len(radiance)), 1),
+        None,
+        np.zeros(3),
+    )
     if not (outside["sun"] and light):
         return sky
     direction = rays.turned(np.array(light["direction"]), rotation)
-    return replace(sky, sun_direction=direction, sun_power=np.multiply(light["colour"], light["strength"]))
+    return replace(
+        sky, sun_direction=direction, sun_power=np.multiply(light["colour"], light["strength"])
+    )
 
 
 def inside_of(planned: Plan) -> Inside:
-    """The eye may be the camera, in a corner. So this looks from the middle of what was surveyed, if that is free."""
+    """The eye may be the camera, in a corner.
+
+    So this looks from the middle of what was surveyed, if that is free.
+    """
     room = planned.choice.room
     points = planned.survey.points
     assert room is not None
     indoors = points[room.holds(0.97 * points)]
     origin = np.median(indoors, 0) * (1, 1, 0) if len(indoors) else np.zeros(3)
-    if not room.holds(1.1 * origin) or planned.stage.tracer.cast(origin, rays.evenly(20)).distances.min() < 0.3:
+    if (
+        not room.holds(1.1 * origin)
+        or planned.stage.tracer.cast(origin, rays.evenly(20)).distances.min() < 0.3
+    ):
         origin = np.zeros(3)
     solid = room.shell.triangles[~planned.stage.snapshot.is_clear[room.shell.materials]]
     distances = rays.nearest(room.shell.vertices - origin, solid, LAYOUT_HEIGHT)
@@ -135,7 +161,9 @@ def inside_of(planned: Plan) -> Inside:
 
 def lamps_from(planned: Plan, inside: Inside, header: dict[str, str], sky: Sky) -> list[Lamp]:
     sources = Source.all_in(header)
-    walls = [float(inside.distances[rays.pixels(source.direction, LAYOUT_HEIGHT)]) for source in sources]
+    walls = [
+        float(inside.distances[rays.pixels(source.direction, LAYOUT_HEIGHT)]) for source in sources
+    ]
     return for_lit_room(sources, walls, planned.survey, inside.origin, by_day=not sky.is_dark)
 
 
@@ -155,7 +183,10 @@ def _counted(count: int, one: str, several: str) -> list[str]:
 
 
 def furnish(new: World, planned: Plan, sky: Sky, exposure: Exposure) -> str:
-    """Give a new world all that lights the room. Returns what that changes in the scene, in words."""
+    """Give a new world all that lights the room.
+
+    Returns what that changes in the scene, in words.
+    """
     sockets = controls.sockets(new)
     sockets["gain"].default_value = exposure.gain
     sockets["view"].default_value = exposure.view
@@ -168,15 +199,19 @@ def furnish(new: World, planned: Plan, sky: Sky, exposure: Exposure) -> str:
         new.cycles.sampling_method = "NONE"
     new[world.RECORD]["sun"] = sky.sun_direction is not None
     edited = {
-        edit: [one for one in bpy.data.materials if one.session_uid in ids] for edit, ids in planned.edits.items()
+        edit: [one for one in bpy.data.materials if one.session_uid in ids]
+        for edit, ids in planned.edits.items()
     }
     for edit in Edit:
         material_edits.record(new, edit, edited[edit])
     panes = edited[Edit.GLASS]
     fittings = exposure.lamps
     if any(material.library for material in panes):
-        # Linked glass cannot be changed, and the sky's light would come through it as noise. Lamps take its place.
-        fittings = [replace(lamp, kind="AREA") if lamp.kind == "PORTAL" else lamp for lamp in fittings]
+        # Linked glass cannot be changed, and the sky's light would come through it as noise. Lamps
+        # take its place.
+        fittings = [
+            replace(lamp, kind="AREA") if lamp.kind == "PORTAL" else lamp for lamp in fittings
+        ]
         if fittings:
             sockets["caustics"].default_value = 0
             new.cycles.sampling_method = "NONE"
@@ -184,14 +219,21 @@ def furnish(new: World, planned: Plan, sky: Sky, exposure: Exposure) -> str:
 
     portals = sum(lamp.kind == "PORTAL" for lamp in fittings)
     added = _counted(new[world.RECORD]["sun"], "a moon" if sky.is_dark else "a sun", "")
-    added += _counted(portals, "a portal", "portals") + _counted(len(fittings) - portals, "a lamp", "lamps")
+    added += _counted(portals, "a portal", "portals") + _counted(
+        len(fittings) - portals, "a lamp", "lamps"
+    )
     sentences = [f"Added {', '.join(added)}."] if added else []
     if local := [material.name for material in panes if not material.library]:
         sentences.append(f"Light now passes through {', '.join(local)}.")
     if (stops := planned.meter.own_stops) > 1:
-        sentences.append(f"Your own lamps alone overexpose it by {stops:.0f} EV: turn them down to see this light.")
+        sentences.append(
+            f"Your own lamps alone overexpose it by {stops:.0f} EV: "
+            "turn them down to see this light."
+        )
     if lawns := [material.name for material in edited[Edit.LAWN] if not material.library]:
         sentences.append(f"The light from {', '.join(lawns)} is no longer green.")
     if linked := [material.name for material in panes if material.library]:
-        sentences.append(f"The glass {', '.join(linked)} is linked, so the sun passes only all-glass objects.")
+        sentences.append(
+            f"The glass {', '.join(linked)} is linked, so the sun passes only all-glass objects."
+        )
     return " ".join(sentences)

@@ -1,6 +1,7 @@
 """Reads all that a generation needs from the scene, in one go.
 
-It holds no reference to Blender's data: an undo may come before the result does, and would leave that dangling.
+It holds no reference to Blender's data: an undo may come before the result does, and would leave
+that dangling.
 """
 
 import math
@@ -55,7 +56,9 @@ class Order:
         return self.request["seed"]
 
     def with_seed(self, seed: int) -> "Order":
-        return replace(self, settings=self.settings | {"seed": seed}, request=self.request | {"seed": seed})
+        return replace(
+            self, settings=self.settings | {"seed": seed}, request=self.request | {"seed": seed}
+        )
 
 
 class _Frame(NamedTuple):
@@ -97,7 +100,9 @@ def _mask(context: Context, image: Image | None, rotation: float) -> bytes:
         marked = np.roll(seen, round(rotation / math.pi * len(seen)), 1)
     else:
         if not image.size[0] or image.size[0] > MAX_MASK_WIDTH:
-            raise Problem(f"The mask '{image.name}' must be a picture up to {MAX_MASK_WIDTH} pixels wide")
+            raise Problem(
+                f"The mask '{image.name}' must be a picture up to {MAX_MASK_WIDTH} pixels wide"
+            )
         pixels = np.empty((image.size[1], image.size[0], image.channels), np.float32)
         image.pixels.foreach_get(pixels.ravel())
         marked = (pixels[::-1, :, 0] > PAINTED) & (pixels[::-1, :, -1] > 0.5)
@@ -119,7 +124,9 @@ def _from_photo(context: Context, options: Options) -> Start:
 
 def _sun_of(source: World) -> tuple[float, float] | None:
     """A lit room keeps its sun through an edit."""
-    light = world.light(source) if world.lights_room(source) and source[world.RECORD]["sun"] else None
+    light = (
+        world.light(source) if world.lights_room(source) and source[world.RECORD]["sun"] else None
+    )
     if light is None:
         return None
     x, y, z = light["direction"]
@@ -133,7 +140,10 @@ def _start(context: Context, options: Options) -> Start:
         return _from_photo(context, options)
     source = context.scene.world
     if place.of(source) is not None:
-        raise Problem("An explorable world's picture is only its sky. Apply the original from the history first")
+        raise Problem(
+            "An explorable world's picture is only its sky. "
+            "Apply the original from the history first"
+        )
     turn = controls.sockets(source).get("rotation")
     rotation = turn.default_value if turn else 0
     request = Request(image=world.file_of(world.texture(source).image))
@@ -152,7 +162,9 @@ def read_meshes(context: Context, options: Options) -> Snapshot | None:
     if room == "SELECTED":
         chosen = list(context.view_layer.objects.selected)
     elif room == "COLLECTION":
-        chosen = list(_named(options.collection, bpy.data.collections, "room collection").all_objects)
+        chosen = list(
+            _named(options.collection, bpy.data.collections, "room collection").all_objects
+        )
     return None if room == "NONE" else copy_scene(context.evaluated_depsgraph_get(), chosen)
 
 
@@ -176,10 +188,15 @@ def read_site(context: Context, options: Options) -> Site:
 
 
 def _use(context: Context, options: Options) -> str:
-    """Automatic treats an edit as the world that it edits was treated. A photo is of the place itself."""
+    """Automatic treats an edit as the world that it edits was treated.
+
+    A photo is of the place itself.
+    """
     if options.room_use != "AUTO" or options.mode == "NEW":
         return options.room_use
-    return "LIGHT" if options.mode != "PHOTO" and world.lights_room(context.scene.world) else "PAINT"
+    return (
+        "LIGHT" if options.mode != "PHOTO" and world.lights_room(context.scene.world) else "PAINT"
+    )
 
 
 def sent_options(options: Options) -> Request:

@@ -1,4 +1,7 @@
-"""Paints a blockout that stands for a place. The panorama is the world, and is shown on the walls."""
+"""Paints a blockout that stands for a place.
+
+The panorama is the world, and is shown on the walls.
+"""
 
 import json
 from dataclasses import dataclass, replace
@@ -24,13 +27,16 @@ class Fittings:
     """What makes the panorama's light local."""
 
     lamps: list[Lamp]  # in the panorama's axes
-    floor: float | None  # the radiance above which they take over. None leaves the lighting to the world
+    # The radiance above which they take over. None leaves the lighting to the world.
+    floor: float | None
     covers: np.ndarray  # (n, 3, 3) corners, in the scene's space
 
 
 def fit(snapshot: Snapshot, room: Room, header: dict[str, str], rotation: float) -> Fittings:
     shell = room.shell
-    faces = Faces(shell.vertices, shell.triangles, np.arange(len(shell.triangles))).simplified(20_000)
+    faces = Faces(shell.vertices, shell.triangles, np.arange(len(shell.triangles))).simplified(
+        20_000
+    )
     coarse = replace(shell.only(faces.slots), vertices=faces.vertices, triangles=faces.triangles)
     tracer = Tracer(snapshot, coarse)
     eye = looking_around(np.zeros(3))
@@ -46,9 +52,15 @@ def fit(snapshot: Snapshot, room: Room, header: dict[str, str], rotation: float)
         sun = Source(np.array(main["direction"]), np.ones(3), 1, 1)
         if not for_painted_room([in_scene(sun)], tracer, openings):
             return Fittings([], None, covers)
-    found = for_painted_room([in_scene(source) for source in Source.all_in(header)], tracer, openings)
+    found = for_painted_room(
+        [in_scene(source) for source in Source.all_in(header)], tracer, openings
+    )
     turned_back = [
-        replace(lamp, position=rays.turned(lamp.position, -rotation), normal=rays.turned(lamp.normal, -rotation))
+        replace(
+            lamp,
+            position=rays.turned(lamp.position, -rotation),
+            normal=rays.turned(lamp.normal, -rotation),
+        )
         for lamp in found
     ]
     return Fittings(turned_back, json.loads(header["sources"])["floor"], covers)

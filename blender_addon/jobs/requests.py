@@ -21,7 +21,9 @@ def layout_file(distances: np.ndarray, rotation: float | None = None) -> bytes:
     return stream.getvalue()
 
 
-def send(client: Client, request: Request, *, download: bool, can_ask: bool) -> Steps[generation.Result]:
+def send(
+    client: Client, request: Request, *, download: bool, can_ask: bool
+) -> Steps[generation.Result]:
     """With nobody to ask about a download, a request that names no model gets the starter."""
     if download and client.address.is_loopback and not bpy.app.online_access:
         raise Problem("Downloading needs Allow Online Access, in Preferences > System")
@@ -31,7 +33,16 @@ def send(client: Client, request: Request, *, download: bool, can_ask: bool) -> 
         if can_ask:
             raise
         activity.models = yield from in_thread(client.models)
-        if "model" in request or any(model.default and model.installed for model in activity.models):
+        if "model" in request or any(
+            model.default and model.installed for model in activity.models
+        ):
             raise Problem(f"{need}. Pass download=True to allow that") from need
-        print(f"PanFusion: using the starter model. Pass download=True for a photographic one. {need}.")
-        return (yield from generation.generate(client, request | {"download": False, "model": "starter"}))
+        print(
+            "PanFusion: using the starter model. Pass download=True for a photographic one. "
+            f"{need}."
+        )
+        return (
+            yield from generation.generate(
+                client, request | {"download": False, "model": "starter"}
+            )
+        )

@@ -1,6 +1,7 @@
 """Runs the work of a button from a timer.
 
-A modal operator would not do: Blender ends one when its window closes, and does not autosave while one runs.
+A modal operator would not do: Blender ends one when its window closes, and does not autosave while
+one runs.
 """
 
 import time
@@ -11,7 +12,8 @@ from ..activity import activity
 
 POLL = 0.03  # seconds
 REDRAW = 0.15  # seconds
-_GESTURES = ("TRANSFORM_OT_", "SCULPT_OT_", "PAINT_OT_")  # these hold on to the scene's data until they end
+# These hold on to the scene's data until they end.
+_GESTURES = ("TRANSFORM_OT_", "SCULPT_OT_", "PAINT_OT_")
 
 
 def _redraw() -> None:
@@ -23,12 +25,22 @@ def _redraw() -> None:
 
 
 def _is_scene_in_use() -> bool:
-    running = (one for window in bpy.context.window_manager.windows for one in window.modal_operators if one)
-    return bpy.app.is_job_running("RENDER") or any(one.bl_idname.startswith(_GESTURES) for one in running)
+    running = (
+        one
+        for window in bpy.context.window_manager.windows
+        for one in window.modal_operators
+        if one
+    )
+    return bpy.app.is_job_running("RENDER") or any(
+        one.bl_idname.startswith(_GESTURES) for one in running
+    )
 
 
 class Ticker:
-    """A timer for the activity's present work. `undo_label` names the undo step that it leaves, if any."""
+    """A timer for the activity's present work.
+
+    `undo_label` names the undo step that it leaves, if any.
+    """
 
     def __init__(self, undo_label: str | None) -> None:
         self._steps = activity.steps
@@ -41,7 +53,8 @@ class Ticker:
 
     def _step(self) -> None:
         windows = bpy.context.window_manager.windows
-        with bpy.context.temp_override(**{"window": windows[0]} if windows else {}):  # a timer has no window of its own
+        # A timer has no window of its own.
+        with bpy.context.temp_override(**{"window": windows[0]} if windows else {}):
             activity.advance()
             if activity.steps is None and activity.has_succeeded and self._undo_label is not None:
                 bpy.ops.ed.undo_push(message=self._undo_label)
@@ -53,7 +66,9 @@ class Ticker:
                 self._step()
         finally:
             is_over = activity.steps is not self._steps
-            if is_over or (activity.progress != self._drawn and time.monotonic() > self._next_redraw):
+            if is_over or (
+                activity.progress != self._drawn and time.monotonic() > self._next_redraw
+            ):
                 self._drawn = activity.progress
                 self._next_redraw = time.monotonic() + REDRAW
                 _redraw()

@@ -1,4 +1,7 @@
-"""Plans the light of a room from a copy of the scene. Positions are in metres from the room's eye."""
+"""Plans the light of a room from a copy of the scene.
+
+Positions are in metres from the room's eye.
+"""
 
 import numpy as np
 
@@ -14,7 +17,10 @@ def dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def tangents(normals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Two axes across each normal, of which the first is level. With the normal they are right-handed."""
+    """Two axes across each normal, of which the first is level.
+
+    With the normal they are right-handed.
+    """
     is_level = np.abs(normals[..., 2:]) > 0.999
     across = unit(np.cross(np.where(is_level, (0, 1, 0), (0, 0, 1)), normals))
     return across, np.cross(normals, across)

@@ -1,4 +1,6 @@
-"""Sets the light's strength and colour, so that the picture is well exposed with the view settings as they are."""
+"""Sets the light's strength and colour, so that the picture is well exposed with the view settings
+as they are.
+"""
 
 from dataclasses import dataclass
 
@@ -52,15 +54,21 @@ class Sky:
 
     @property
     def brightest_view(self) -> float:
-        """The gain at which a window is overexposed, but only so far that its view can still be made out."""
+        """The gain at which a window is overexposed, but only so far that its view can still be
+        made out.
+        """
         if self.is_dark:
             return 1.4 if self.time == "night" else VIEW
         middle = len(self.radiance) // 2
         horizon = self.radiance[middle - 1 : middle + 1] @ LUMA
-        return max(VIEW, 1 / max(float(horizon.mean()), 1e-3))  # a storm is painted dark, yet its windows are bright
+        # A storm is painted dark, yet its windows are bright.
+        return max(VIEW, 1 / max(float(horizon.mean()), 1e-3))
 
     def towards(self, directions: np.ndarray) -> np.ndarray:
-        """What lights a room from these directions. The world's nodes do the same: see `controls._neutral`."""
+        """What lights a room from these directions.
+
+        The world's nodes do the same: see `controls._neutral`.
+        """
         colour = self.radiance[rays.pixels(directions, len(self.radiance))]
         luminance = (colour @ LUMA)[:, None]
         is_green = colour[:, 1:2] > np.maximum(colour[:, :1], colour[:, 2:])
@@ -73,7 +81,8 @@ class Exposure:
     view: float  # of what the camera sees of the world
     lamps: list[Lamp]  # with the portals
     ambient: np.ndarray  # the radiance of a plain world that stands for the bounced light in EEVEE
-    slant: np.ndarray  # that world is brighter in this direction, by this share, so that shapes stay readable
+    # That world is brighter in this direction, by this share, so that shapes stay readable.
+    slant: np.ndarray
     is_lamplit: bool = False  # and the world adds little
 
 
@@ -90,7 +99,9 @@ class _Light:
 
 
 class Meter:
-    def __init__(self, survey: Survey, surfaces: list[Surface], shot: Shot, eye: np.ndarray, metres: float) -> None:
+    def __init__(
+        self, survey: Survey, surfaces: list[Surface], shot: Shot, eye: np.ndarray, metres: float
+    ) -> None:
         self._survey = survey
         self._shot = shot
         self._albedo = np.array([surface.albedo for surface in surfaces])[survey.materials]
@@ -107,7 +118,9 @@ class Meter:
             return np.outer(self._survey.from_direction(-lamp.direction), lamp.power)
         falloff, away = self._survey.from_point((lamp.position - eye) * metres, 0.3)
         ahead = away @ lamp.direction
-        intensity = ahead.clip(0) / np.pi if lamp.kind == "AREA" else (ahead >= lamp.cone) / (4 * np.pi)
+        intensity = (
+            ahead.clip(0) / np.pi if lamp.kind == "AREA" else (ahead >= lamp.cone) / (4 * np.pi)
+        )
         return np.outer(falloff * intensity, lamp.power * metres**2)
 
     def _from_lamp(self, lamp: Lamp) -> np.ndarray:
@@ -127,18 +140,23 @@ class Meter:
     def _daylight(self, sky: Sky) -> _Light:
         direct = self._from_sky(sky)
         if sky.sun_direction is not None:
-            direct = direct + np.outer(self._survey.from_direction(sky.sun_direction), sky.sun_power)
+            direct = direct + np.outer(
+                self._survey.from_direction(sky.sun_direction), sky.sun_power
+            )
         return self._spread(direct)
 
     def _picture(self, irradiance: np.ndarray) -> np.ndarray:
         """The luminance of the samples that the camera sees."""
         return (self._albedo * irradiance / np.pi)[: self._survey.seen] @ LUMA
 
-    def _gain(self, light: np.ndarray, beside: np.ndarray, key: float, *, sky_is_dark: bool) -> float:
+    def _gain(
+        self, light: np.ndarray, beside: np.ndarray, key: float, *, sky_is_dark: bool
+    ) -> float:
         """What brings the picture's median to the key, when it has the light `beside` too."""
         added = self._picture(light) + 1e-12
         there = self._picture(beside) + self._glow[: self._survey.seen] @ LUMA
-        # The pixels that show the sky all lie on one side of the median. If it fills the picture, it is a backdrop.
+        # The pixels that show the sky all lie on one side of the median. If it fills the picture,
+        # it is a backdrop.
         landed = self._survey.view.landed.mean()
         if landed < 0.7:
             rank = 0.5
@@ -156,7 +174,9 @@ class Meter:
         return float(np.log2(max(median, 1e-9) * self._shot.exposure / 0.18))
 
     def _balance(self, light: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-        """A white balance that goes most of the way to the wanted colour, but leaves a red room red."""
+        """A white balance that goes most of the way to the wanted colour, but leaves a red room
+        red.
+        """
         colour = np.log(light[: self._survey.seen] + 1e-12).mean(0)
         red, green, blue = 0.75 * (np.log(wanted) - colour)
         warmth = np.clip((red - blue) / 2, -0.2, 0.2)
@@ -165,10 +185,16 @@ class Meter:
 
     def is_too_dark(self, sky: Sky) -> bool:
         """Whether the room needs lamps."""
-        return sky.is_dark or np.median(self._picture(self._daylight(sky).total)) * MAX_GAIN < KEYS["day"]
+        return (
+            sky.is_dark
+            or np.median(self._picture(self._daylight(sky).total)) * MAX_GAIN < KEYS["day"]
+        )
 
     def _portal(self, opening: Opening, sky: Sky) -> Lamp:
-        """Its power is the sky's light that comes through. Cycles ignores that, and to EEVEE it is an area lamp."""
+        """Its power is the sky's light that comes through.
+
+        Cycles ignores that, and to EEVEE it is an area lamp.
+        """
         directions = scatter(-opening.normal[None], 64, np.random.default_rng(0))[0]
         start = opening.corners(-0.25 * min(opening.width, opening.height))[np.arange(64) % 4]
         through = self._survey.tracer.reaches(start + 0.02 * opening.normal, directions, np.inf)
@@ -185,31 +211,46 @@ class Meter:
         return np.all([np.ones(len(starts), bool), *missed], 0)
 
     def _ambient(self, irradiance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The radiance and the slant of a world that would give about this, if nothing were in its way."""
+        """The radiance and the slant of a world that would give about this, if nothing were in its
+        way.
+        """
         irradiance = irradiance[: self._survey.seen]
         normals = self._survey.normals[: self._survey.seen]
         luminance = irradiance @ LUMA
         slant = SLANT * unit((luminance - luminance.mean()) @ normals)
-        return AMBIENT * np.median(irradiance / (1 + 2 / 3 * normals @ slant)[:, None], 0) / np.pi, slant
+        return AMBIENT * np.median(
+            irradiance / (1 + 2 / 3 * normals @ slant)[:, None], 0
+        ) / np.pi, slant
 
-    def expose(self, sky: Sky, openings: list[Opening], lamps: list[Lamp], *, exterior: bool) -> Exposure:
+    def expose(
+        self, sky: Sky, openings: list[Opening], lamps: list[Lamp], *, exterior: bool
+    ) -> Exposure:
         survey = self._survey
         scale = 1 / self._shot.exposure
         if not survey.seen:
-            return Exposure(np.full(3, scale), scale, [], sky.radiance.mean((0, 1)) * scale, np.zeros(3))
+            return Exposure(
+                np.full(3, scale), scale, [], sky.radiance.mean((0, 1)) * scale, np.zeros(3)
+            )
         # A white room should look white, and a dark one dark.
-        paleness = np.clip((np.median(self._albedo[: survey.seen] @ LUMA) / 0.55) ** 0.4, 0.75, 1.15)
+        paleness = np.clip(
+            (np.median(self._albedo[: survey.seen] @ LUMA) / 0.55) ** 0.4, 0.75, 1.15
+        )
         key = KEYS[sky.time] * paleness * scale
         daylight = self._daylight(sky)
         if sky.is_dark:  # the lamps are the key light, and the night stays night
             tint = np.ones(3)
             share = 0.3 if exterior or sky.sun_direction is not None else 0.1
             strength = self._gain(daylight.total, 0 * daylight.total, share * key, sky_is_dark=True)
-            strength = min(strength, (3 if sky.sun_direction is None and not exterior else 25) * scale)
+            strength = min(
+                strength, (3 if sky.sun_direction is None and not exterior else 25) * scale
+            )
         else:
             tint = self._balance(daylight.total, sky.daylight_colour)
             strength = self._gain(
-                daylight.total * tint, self._own.total, key * (OUTDOORS if exterior else 1), sky_is_dark=False
+                daylight.total * tint,
+                self._own.total,
+                key * (OUTDOORS if exterior else 1),
+                sky_is_dark=False,
             )
             strength = min(strength, (8 if lamps else MAX_GAIN) * scale)
         gain = tint * strength
@@ -219,13 +260,20 @@ class Meter:
             lamplight = self._spread(np.sum([self._from_lamp(lamp) for lamp in lamps], 0))
             tint = self._balance(lamplight.total, LAMPLIT if sky.is_dark else SUNNY)
             power = tint * self._gain(
-                lamplight.total * tint, self._own.total + daylight.total * gain, key, sky_is_dark=sky.is_dark
+                lamplight.total * tint,
+                self._own.total + daylight.total * gain,
+                key,
+                sky_is_dark=sky.is_dark,
             )
             lamps = [lamp.scaled(power) for lamp in lamps]
             bounced = bounced + lamplight.bounced * power
 
-        ambient, slant = self._ambient(bounced + self._from_sky(sky, self._unframed(openings)) * gain)
+        ambient, slant = self._ambient(
+            bounced + self._from_sky(sky, self._unframed(openings)) * gain
+        )
         is_lamplit = bool(lamps) and sky.sun_direction is None
-        portals = [] if is_lamplit else [self._portal(opening, sky).scaled(gain) for opening in openings]
+        portals = (
+            [] if is_lamplit else [self._portal(opening, sky).scaled(gain) for opening in openings]
+        )
         view = float(np.clip(strength / scale, 1.4, sky.brightest_view)) * scale
         return Exposure(gain, view, portals + lamps, ambient, slant, is_lamplit)

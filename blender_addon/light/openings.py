@@ -1,4 +1,6 @@
-"""Finds windows, doorways and skylights: the places where the rays that leave a room cross its walls."""
+"""Finds windows, doorways and skylights: the places where the rays that leave a room cross its
+walls.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -26,13 +28,19 @@ class Opening:
     def corners(self, margin: float = 0) -> np.ndarray:
         across, up = tangents(self.normal)
         signs = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)])
-        return self.centre + signs * (self.width / 2 + margin, self.height / 2 + margin) @ np.stack([across, up])
+        return self.centre + signs * (self.width / 2 + margin, self.height / 2 + margin) @ np.stack(
+            [across, up]
+        )
 
-    def distances(self, origins: np.ndarray, directions: np.ndarray, margin: float = 0) -> np.ndarray:
+    def distances(
+        self, origins: np.ndarray, directions: np.ndarray, margin: float = 0
+    ) -> np.ndarray:
         """How far each ray goes before it leaves through this, or infinity."""
         approach = directions @ self.normal
         distances = ((self.centre - origins) @ self.normal) / np.minimum(approach, -1e-9)
-        offsets = (origins + directions * distances[:, None] - self.centre) @ np.stack(tangents(self.normal)).T
+        offsets = (origins + directions * distances[:, None] - self.centre) @ np.stack(
+            tangents(self.normal)
+        ).T
         within = (np.abs(offsets) < (self.width / 2 + margin, self.height / 2 + margin)).all(1)
         return np.where((approach < 0) & (distances > 0) & within, distances, np.inf)
 
@@ -43,12 +51,16 @@ def _around(points: np.ndarray, normal: np.ndarray, margin: float) -> Opening:
     low = local.min(0)
     high = local.max(0)
     centre = np.array([*(low + high)[:2] / 2, np.median(local[:, 2])]) @ axes
-    return Opening(centre, normal, float(high[0] - low[0] + 2 * margin), float(high[1] - low[1] + 2 * margin))
+    return Opening(
+        centre, normal, float(high[0] - low[0] + 2 * margin), float(high[1] - low[1] + 2 * margin)
+    )
 
 
 def _walls(points: np.ndarray, normals: np.ndarray) -> Iterator[Opening]:
     """The outline of each plane that many of the points lie in."""
-    keys = np.column_stack([np.floor(normals / 0.1 + 0.37), np.floor(dot(points, normals) / 0.06 + 0.37)])
+    keys = np.column_stack(
+        [np.floor(normals / 0.1 + 0.37), np.floor(dot(points, normals) / 0.06 + 0.37)]
+    )
     planes = np.unique(keys.astype(np.int64) @ (1, 64, 64**2, 64**3), return_inverse=True)[1]
     counts = np.bincount(planes)
     for plane in np.argsort(-counts)[:60]:
@@ -84,7 +96,10 @@ def _clusters(flat: np.ndarray) -> Iterator[np.ndarray]:
 
 
 def find_openings(survey: Survey, *, missing_walls: bool) -> list[Opening]:
-    """Those that let most rays out first. A missing ceiling is none, and a missing wall is one only if asked for."""
+    """Those that let most rays out first.
+
+    A missing ceiling is none, and a missing wall is one only if asked for.
+    """
     escapes = survey.escapes
     hits = survey.hits
     mesh = survey.tracer.mesh
@@ -97,20 +112,26 @@ def find_openings(survey: Survey, *, missing_walls: bool) -> list[Opening]:
     glass *= -np.sign(dot(glass, directions[glazed]))[:, None]
     corner = mesh.vertices[mesh.triangles[panes, 0]]
     far = dot(corner - origins[glazed], glass) / np.minimum(dot(directions[glazed], glass), -1e-9)
-    points = np.concatenate([hits.points[hits.landed], origins[glazed] + directions[glazed] * far[:, None]])
+    points = np.concatenate(
+        [hits.points[hits.landed], origins[glazed] + directions[glazed] * far[:, None]]
+    )
     walls = list(_walls(points, np.concatenate([hits.normals[hits.landed], glass])))
     if not walls or not len(origins):
         return []
     if missing_walls and not survey.is_ground.all():
         walls += list(_missing_walls(walls, survey.points[~survey.is_ground]))
 
-    # A ray leaves through the last wall that it crosses, and enters that wall at its innermost layer.
+    # A ray leaves through the last wall that it crosses, and enters that wall at its innermost
+    # layer.
     distances = np.stack([wall.distances(origins, directions) for wall in walls], 1)
     crossed = np.isfinite(distances)
     normals = np.array([wall.normal for wall in walls])
     last = np.where(crossed, distances, -1).argmax(1)
-    depths = (np.array([wall.centre for wall in walls]) @ normals.T).T  # of each wall, along each wall's normal
-    is_layer = (normals @ normals.T > 0.98) & (np.abs(depths - depths.diagonal()[:, None]) < THICKNESS)
+    # Of each wall, along each wall's normal.
+    depths = (np.array([wall.centre for wall in walls]) @ normals.T).T
+    is_layer = (normals @ normals.T > 0.98) & (
+        np.abs(depths - depths.diagonal()[:, None]) < THICKNESS
+    )
     inner = np.where(is_layer[last], distances, np.inf).argmin(1)
 
     found = []
@@ -123,11 +144,13 @@ def find_openings(survey: Survey, *, missing_walls: bool) -> list[Opening]:
             if len(group) > max(3, len(origins) / 150):
                 found.append((rays[group], _around(points[group], wall.normal, MARGIN)))
 
-    # Some rays cross the plane of a sill or of the eaves on their way out. Their window has already been found.
+    # Some rays cross the plane of a sill or of the eaves on their way out. Their window has already
+    # been found.
     openings = []
     is_covered = np.zeros(len(origins), bool)
     for rays, opening in sorted(found, key=lambda pair: -len(pair[0])):
         if is_covered[rays].mean() < 0.4 and min(opening.width, opening.height) > 0.25:
             openings.append(opening)
-            is_covered |= np.isfinite(opening.distances(origins - directions, directions, 0.1))  # some start in it
+            # Some start in it.
+            is_covered |= np.isfinite(opening.distances(origins - directions, directions, 0.1))
     return openings[:MAX_OPENINGS]

@@ -1,6 +1,8 @@
-"""Samples the surfaces that the camera sees and those that light them, so that any light can be tried on them.
+"""Samples the surfaces that the camera sees and those that light them, so that any light can be
+tried on them.
 
-It is a coarse radiosity solution, which needs no render: a render would hold Blender up while it loads the scene.
+It is a coarse radiosity solution, which needs no render: a render would hold Blender up while it
+loads the scene.
 """
 
 from dataclasses import dataclass
@@ -56,7 +58,9 @@ class Survey:
             generations.append(tracer.cast(last.points[last.landed], onwards))
         self.points = np.concatenate([hits.points[hits.landed] for hits in generations])
         self.normals = np.concatenate([hits.normals[hits.landed] for hits in generations])
-        self.materials = tracer.mesh.materials[np.concatenate([hits.faces[hits.landed] for hits in generations])]
+        self.materials = tracer.mesh.materials[
+            np.concatenate([hits.faces[hits.landed] for hits in generations])
+        ]
         self.is_ground = self._under_sky(self.points, self.normals)
 
         count = len(self.points)
@@ -66,14 +70,17 @@ class Survey:
         left = ~hits.landed
         self.escapes = Escapes(senders[left], rays[left], hits.through[left], hits.layers[left])
         self.landed_from = senders[hits.landed]
-        self._gathering = np.zeros((count, count), np.float32)  # how much of its view each sample fills with each
+        # How much of its view each sample fills with each.
+        self._gathering = np.zeros((count, count), np.float32)
         self._smoothing = np.zeros((count, count), np.float32)
         if count:
             self._connect(hits)
 
     @property
     def openness(self) -> float:
-        """The share of the sky in the view from what the camera sees, not counting any behind glass."""
+        """The share of the sky in the view from what the camera sees, not counting any behind
+        glass.
+        """
         is_open = (self.escapes.samples < self.seen) & (self.escapes.layers[:, 0] < 0)
         return float(is_open.sum() / max(self.seen * RAYS, 1))
 
@@ -86,15 +93,22 @@ class Survey:
 
     @staticmethod
     def _features(points: np.ndarray, normals: np.ndarray, under_sky: np.ndarray) -> np.ndarray:
-        """Points that are near each other in these have much the same light. A floor is not like the ground outside."""
-        return np.column_stack([points.clip(-200, 200), 1.5 * normals, 5 * under_sky]).astype(np.float32)
+        """Points that are near each other in these have much the same light.
+
+        A floor is not like the ground outside.
+        """
+        return np.column_stack([points.clip(-200, 200), 1.5 * normals, 5 * under_sky]).astype(
+            np.float32
+        )
 
     def _connect(self, hits: Hits) -> None:
         own = self._features(self.points, self.normals, self.is_ground)
         points = hits.points[hits.landed]
         normals = hits.normals[hits.landed]
         ends = self._features(points, normals, self._under_sky(points, normals))
-        nearest = np.concatenate([_squared_distances(some, own).argmin(1) for some in np.array_split(ends, 16)])
+        nearest = np.concatenate(
+            [_squared_distances(some, own).argmin(1) for some in np.array_split(ends, 16)]
+        )
         np.add.at(self._gathering, (self.landed_from, nearest), hits.through[hits.landed] / RAYS)
         count = min(NEIGHBOURS, len(own))
         neighbours = _squared_distances(own, own).argpartition(count - 1, axis=1)[:, :count]
@@ -120,12 +134,16 @@ class Survey:
         towards = (position - self.points) / distances[:, None]
         cosines = dot(self.normals, towards).clip(0)
         facing = cosines > 0
-        cosines[facing] *= self.tracer.reaches(self.points[facing], towards[facing], distances[facing] - 0.02)
+        cosines[facing] *= self.tracer.reaches(
+            self.points[facing], towards[facing], distances[facing] - 0.02
+        )
         return cosines / (distances**2 + size**2 / np.pi), -towards
 
     def bounced(self, direct: np.ndarray, albedo: np.ndarray, bounces: int) -> np.ndarray:
         """The (n, 3) irradiance that the samples give each other, when they are given `direct`."""
         indirect = np.zeros(direct.shape, np.float32)
         for _ in range(bounces):
-            indirect = self._smoothing @ (self._gathering @ (albedo * (direct + indirect)).astype(np.float32))
+            indirect = self._smoothing @ (
+                self._gathering @ (albedo * (direct + indirect)).astype(np.float32)
+            )
         return indirect

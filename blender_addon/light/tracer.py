@@ -57,19 +57,26 @@ def simplified(snapshot: Snapshot, eye: np.ndarray) -> Mesh:
 class Tracer:
     def __init__(self, snapshot: Snapshot, mesh: Mesh) -> None:
         self.mesh = mesh
-        self._tree = BVHTree.FromPolygons(mesh.vertices.tolist(), mesh.triangles.tolist(), all_triangles=True)
+        self._tree = BVHTree.FromPolygons(
+            mesh.vertices.tolist(), mesh.triangles.tolist(), all_triangles=True
+        )
         a, b, c = mesh.vertices[mesh.triangles].swapaxes(0, 1)
         self.normals = unit(np.cross(b - a, c - a))
         # What the folds of a curtain reflect, they partly reflect onwards.
-        through = np.array([min(1, surface.through + 0.7 * surface.albedo.mean()) for surface in snapshot.surfaces])
+        through = np.array(
+            [min(1, surface.through + 0.7 * surface.albedo.mean()) for surface in snapshot.surfaces]
+        )
         through = (through * snapshot.is_clear)[mesh.materials]
         casts_shadow = np.array([thing.casts_shadow for thing in snapshot.things])[mesh.things]
         camera_sees = np.array([thing.camera_sees for thing in snapshot.things])[mesh.things]
         self._for_light = np.where(casts_shadow, through, 1)
         self._for_camera = np.where(camera_sees, through, 1)
 
-    def _nearest(self, origins: np.ndarray, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        # Only numbers are kept, since thousands of live lists would set off the garbage collector and stall Blender.
+    def _nearest(
+        self, origins: np.ndarray, directions: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        # Only numbers are kept, since thousands of live lists would set off the garbage collector
+        # and stall Blender.
         faces = []
         distances = []
         starts, ways = (zip(*vectors.T.tolist(), strict=True) for vectors in (origins, directions))
@@ -78,7 +85,9 @@ class Tracer:
             distances.append(np.inf if face is None else distance)
         return np.array(faces, int), np.array(distances)
 
-    def cast(self, origins: np.ndarray, directions: np.ndarray, *, from_camera: bool = False) -> Hits:
+    def cast(
+        self, origins: np.ndarray, directions: np.ndarray, *, from_camera: bool = False
+    ) -> Hits:
         origins, directions = np.broadcast_arrays(origins, directions)
         passed = self._for_camera if from_camera else self._for_light
         count = len(origins)
@@ -97,11 +106,17 @@ class Tracer:
             layers[going, layer] = faces[going]
             through[going] *= passed[faces[going]]
             distances[going] += NUDGE
-        normals = self.normals[faces] * np.where(dot(self.normals[faces], directions) > 0, -1, 1)[:, None]
-        points = origins + directions * np.where(faces >= 0, distances, 0)[:, None] + NUDGE * normals
+        normals = (
+            self.normals[faces] * np.where(dot(self.normals[faces], directions) > 0, -1, 1)[:, None]
+        )
+        points = (
+            origins + directions * np.where(faces >= 0, distances, 0)[:, None] + NUDGE * normals
+        )
         return Hits(faces, distances, points, normals, through, layers)
 
-    def reaches(self, origins: np.ndarray, directions: np.ndarray, distances: np.ndarray | float) -> np.ndarray:
+    def reaches(
+        self, origins: np.ndarray, directions: np.ndarray, distances: np.ndarray | float
+    ) -> np.ndarray:
         """The share of the light that gets that far."""
         hits = self.cast(origins, directions)
         return hits.through * (hits.distances >= distances)

@@ -17,11 +17,19 @@ def home() -> Path:
     return Path(os.environ.get("PANFUSION_HOME") or Path.home() / ".panfusion")
 
 
-def start(command: Sequence[object], log: Path, extra: Mapping[str, str] | None = None) -> subprocess.Popen[bytes]:
-    unwanted = ("PYTHONPATH", "PYTHONHOME", "PANFUSION_TOKEN", "VIRTUAL_ENV")  # Blender's, and another backend's
+def start(
+    command: Sequence[object], log: Path, extra: Mapping[str, str] | None = None
+) -> subprocess.Popen[bytes]:
+    # Blender's, and another backend's.
+    unwanted = ("PYTHONPATH", "PYTHONHOME", "PANFUSION_TOKEN", "VIRTUAL_ENV")
     extra = extra or {}
-    merged = {"PYTHONUTF8": "1", **extra, **os.environ}  # the user's own come first, and an empty one unsets
-    environment = {key: value for key, value in merged.items() if key not in unwanted and (value or key not in extra)}
+    # The user's own come first, and an empty one unsets.
+    merged = {"PYTHONUTF8": "1", **extra, **os.environ}
+    environment = {
+        key: value
+        for key, value in merged.items()
+        if key not in unwanted and (value or key not in extra)
+    }
     try:
         home().mkdir(mode=0o700, parents=True, exist_ok=True)
         with log.open("wb") as output:
@@ -38,9 +46,18 @@ def start(command: Sequence[object], log: Path, extra: Mapping[str, str] | None 
 
 
 def last_words(log: Path) -> str:
-    """The end of a log, from its last error on. It is only shown: pip and uv report in no other way."""
-    lines = [line.strip() for line in log.read_text("utf-8", "replace").splitlines() if line.strip()][-8:]
-    starts = [index for index, line in enumerate(lines) if line.lower().startswith(("error", "×", "panfusion:"))]
+    """The end of a log, from its last error on.
+
+    It is only shown: pip and uv report in no other way.
+    """
+    lines = [
+        line.strip() for line in log.read_text("utf-8", "replace").splitlines() if line.strip()
+    ][-8:]
+    starts = [
+        index
+        for index, line in enumerate(lines)
+        if line.lower().startswith(("error", "×", "panfusion:"))
+    ]
     lines = lines[starts[-1] if starts else -1 :]
     said = " ".join(lines if len(lines) < 4 else [*lines[:2], lines[-1]])
     return re.sub(r"^(panfusion|error): ", "", said)[:400] or "it said nothing"
@@ -51,7 +68,10 @@ def tool_log() -> Path:
 
 
 def run(
-    command: Sequence[object], doing: str, fraction: Callable[[], float], extra: Mapping[str, str] | None = None
+    command: Sequence[object],
+    doing: str,
+    fraction: Callable[[], float],
+    extra: Mapping[str, str] | None = None,
 ) -> Steps[None]:
     """Run a tool to its end. `fraction` says how far it is."""
     log = tool_log()

@@ -40,11 +40,16 @@ def _fingerprint_of(peer: socket.socket) -> str | None:
 
 def _as_json(body: Mapping[str, object]) -> Iterator[bytes]:
     """In small pieces: one long call would hold Python's lock, and stall Blender's interface."""
-    yield json.dumps({name: value for name, value in body.items() if not isinstance(value, bytes)})[:-1].encode()
+    yield json.dumps({name: value for name, value in body.items() if not isinstance(value, bytes)})[
+        :-1
+    ].encode()
     for name, value in body.items():
         if isinstance(value, bytes):
             yield f', "{name}": "'.encode()
-            yield from (base64.b64encode(value[start : start + PIECE]) for start in range(0, len(value), PIECE))
+            yield from (
+                base64.b64encode(value[start : start + PIECE])
+                for start in range(0, len(value), PIECE)
+            )
             yield b'"'
     yield b"}"
 
@@ -91,15 +96,21 @@ class Pairing:
 
     @classmethod
     def parse(cls, text: str) -> "Pairing":
-        match = re.search(r"panfusion://([^#]+)#([0-9a-f]{64})\.(.+)", "".join(text.split()).strip("'\"`<>“”"))
+        match = re.search(
+            r"panfusion://([^#]+)#([0-9a-f]{64})\.(.+)", "".join(text.split()).strip("'\"`<>“”")
+        )
         if match is None:
-            raise Problem("That is not a whole pairing string. Run 'panfusion pair' on the backend, and paste its line")
+            raise Problem(
+                "That is not a whole pairing string. Run 'panfusion pair' on the backend, and "
+                "paste its line"
+            )
         return cls(Address.parse(match[1]), match[2], match[3])
 
 
 @dataclass(frozen=True)
 class Client:
-    """Uses `http.client`, which follows neither proxies nor redirects, so the token goes to this address alone.
+    """Uses `http.client`, which follows neither proxies nor redirects, so the token goes to this
+    address alone.
 
     With a `fingerprint`, it goes only to the holder of that certificate, at whatever address.
     """
@@ -119,34 +130,56 @@ class Client:
                 self.address.host, self.address.port, timeout=patience, context=context
             )
         elif self.address.secure:
-            connection = http.client.HTTPSConnection(self.address.host, self.address.port, timeout=patience)
+            connection = http.client.HTTPSConnection(
+                self.address.host, self.address.port, timeout=patience
+            )
         else:
-            connection = http.client.HTTPConnection(self.address.host, self.address.port, timeout=patience)
+            connection = http.client.HTTPConnection(
+                self.address.host, self.address.port, timeout=patience
+            )
         connection.connect()
         connection.sock.settimeout(timeout)
         if self.fingerprint and _fingerprint_of(connection.sock) != self.fingerprint:
             connection.close()
-            raise Problem(f"What answers at {self.address} is not the backend that you paired with. Pair again")
+            raise Problem(
+                f"What answers at {self.address} is not the backend that you paired with. "
+                "Pair again"
+            )
         return connection
 
-    def fetch(self, method: str, path: str, body: Request | None = None, timeout: float = 90) -> bytes:
+    def fetch(
+        self, method: str, path: str, body: Request | None = None, timeout: float = 90
+    ) -> bytes:
         """Any bytes in `body` are sent in base64."""
         if not self.token.isprintable():
-            raise Problem("The backend's token holds a line break or another control character. Paste it again")
+            raise Problem(
+                "The backend's token holds a line break or another control character. "
+                "Paste it again"
+            )
         if not (self.fingerprint or self.address.secure or self.address.is_loopback):
-            raise Problem(f"{self.address} is on the network. Paste its pairing string in the add-on's preferences")
-        headers = {"Authorization": f"Bearer {self.token}".encode(), "Content-Type": b"application/json"}
+            raise Problem(
+                f"{self.address} is on the network. Paste its pairing string in the add-on's "
+                "preferences"
+            )
+        headers = {
+            "Authorization": f"Bearer {self.token}".encode(),
+            "Content-Type": b"application/json",
+        }
         headers["X-Client"] = str(os.getpid()).encode()
         try:
             with closing(self._connect(timeout)) as connection:
-                if self.fingerprint:  # a backend knows its own addresses, but not every name that a studio gives it
-                    headers["Host"] = str(Address(connection.sock.getpeername()[0], self.address.port)).encode()
+                # A backend knows its own addresses, but not every name that a studio gives it.
+                if self.fingerprint:
+                    headers["Host"] = str(
+                        Address(connection.sock.getpeername()[0], self.address.port)
+                    ).encode()
                 pieces = [] if body is None else list(_as_json(body))
                 size = sum(map(len, pieces))
                 headers["Content-Length"] = str(size).encode()
                 if size > MAX_BODY:
                     raise Problem(
-                        f"The pictures are more than the backend takes, {MAX_BODY >> 20} MiB. Use smaller ones"
+                        f"The pictures are more than the backend takes, {MAX_BODY >> 20} MiB. "
+                        "Use smaller ones"
                     )
                 connection.request(method, f"/v1/{path}", pieces, headers)
                 response = connection.getresponse()
@@ -156,7 +189,10 @@ class Client:
                 f"No backend answers at {self.address} ({error}). Is 'panfusion serve' running?"
             ) from error
         if response.status == 401:
-            raise Problem(f"The backend at {self.address} refused the token. Pair again, or set PANFUSION_TOKEN")
+            raise Problem(
+                f"The backend at {self.address} refused the token. "
+                "Pair again, or set PANFUSION_TOKEN"
+            )
         if response.status >= 300:
             with self._reading():
                 detail = json.loads(data).get("detail", response.reason)
@@ -164,7 +200,9 @@ class Client:
         return data
 
     def _stranger(self) -> Problem:
-        return Problem(f"What answers at {self.address} is not a PanFusion backend. Check the address")
+        return Problem(
+            f"What answers at {self.address} is not a PanFusion backend. Check the address"
+        )
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -195,5 +233,8 @@ class Client:
             raise self._stranger()
         if not status.oldest_api <= API <= status.api:
             older = "backend" if status.api < API else "add-on"
-            raise Mismatch(f"The backend's version, {status.version}, does not fit this add-on. Update the {older}")
+            raise Mismatch(
+                f"The backend's version, {status.version}, does not fit this add-on. "
+                f"Update the {older}"
+            )
         return status

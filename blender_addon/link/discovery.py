@@ -1,7 +1,8 @@
 """Finds the backends that announce themselves on the network.
 
-zeroconf needs a lasting thread, which Blender does not support. So this sends a one-shot multicast DNS query
-(RFC 6762, section 5.1), which is answered directly. dnspython, a wheel inside the add-on, writes and reads the packets.
+zeroconf needs a lasting thread, which Blender does not support. So this sends a one-shot multicast
+DNS query (RFC 6762, section 5.1), which is answered directly. dnspython, a wheel inside the add-on,
+writes and reads the packets.
 """
 
 import socket
@@ -20,7 +21,10 @@ MAX_PACKET = 9000  # bytes, as in RFC 6762
 
 @dataclass(frozen=True)
 class Found:
-    """What a backend says of itself. Anyone on the network can say anything, so only pairing proves it."""
+    """What a backend says of itself.
+
+    Anyone on the network can say anything, so only pairing proves it.
+    """
 
     address: Address
     name: str
@@ -43,11 +47,18 @@ def _read_answer(packet: bytes, host: str) -> Found | None:
         message = dns.message.from_wire(packet)
         records = [record for records in message.answer + message.additional for record in records]
         texts = [
-            text for record in records if record.rdtype == dns.rdatatype.TXT for text in getattr(record, "strings", ())
+            text
+            for record in records
+            if record.rdtype == dns.rdatatype.TXT
+            for text in getattr(record, "strings", ())
         ]
         facts = dict(text.decode("utf-8", "replace").partition("=")[::2] for text in texts)
         return Found(
-            Address(host, int(facts["port"])), facts["name"], facts["device"], facts["model"], facts["fingerprint"]
+            Address(host, int(facts["port"])),
+            facts["name"],
+            facts["device"],
+            facts["model"],
+            facts["fingerprint"],
         )
     return None
 
@@ -72,7 +83,9 @@ def discover(seconds: float = 2) -> Steps[list[Found]]:
                 times_asked += 1
                 for interface in interfaces:
                     with suppress(OSError):
-                        asker.setsockopt(socket.IPPROTO_IP, socket.IP_MULTICAST_IF, socket.inet_aton(interface))
+                        asker.setsockopt(
+                            socket.IPPROTO_IP, socket.IP_MULTICAST_IF, socket.inet_aton(interface)
+                        )
                         asker.sendto(question, GROUP)
             with suppress(OSError):  # nothing has come
                 packet, (host, _) = asker.recvfrom(MAX_PACKET)

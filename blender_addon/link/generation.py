@@ -20,7 +20,10 @@ EXR_START = b"v/1\x01"
 
 @dataclass(frozen=True)
 class Backend:
-    """Where to send jobs. With no address, it is a local backend, which `program` starts if none runs."""
+    """Where to send jobs.
+
+    With no address, it is a local backend, which `program` starts if none runs.
+    """
 
     address: str = ""
     token: str = field(default="", repr=False)
@@ -45,9 +48,14 @@ class Backend:
             if client.address.host in ("127.0.0.1", "localhost"):
                 for known in local.recorded():
                     if known.address.port == client.address.port:
-                        client = Client(client.address, client.token or known.token, known.fingerprint)
+                        client = Client(
+                            client.address, client.token or known.token, known.fingerprint
+                        )
         if not (client.address.is_loopback or self.online):
-            raise Problem(f"{client.address} is on the network. Turn on Allow Online Access in Preferences > System")
+            raise Problem(
+                f"{client.address} is on the network. Turn on Allow Online Access in Preferences "
+                "> System"
+            )
         return client
 
     def connect(self) -> Steps[Client]:
@@ -105,7 +113,9 @@ def _follow(client: Client, job: Job) -> Steps[Job]:
 
 
 def generate(client: Client, request: Request) -> Steps[Result]:
-    job = yield from in_thread(client.submit, request, if_abandoned=lambda job: _cancel(client, job))
+    job = yield from in_thread(
+        client.submit, request, if_abandoned=lambda job: _cancel(client, job)
+    )
     try:
         job = yield from _follow(client, job)
     except (GeneratorExit, KeyboardInterrupt):
@@ -118,6 +128,8 @@ def generate(client: Client, request: Request) -> Steps[Result]:
     yield Progress("Fetching", 1)
     data = yield from in_thread(client.fetch, "GET", f"jobs/{job.id}/result")
     if not data.startswith(ZIP_START if request.get("task") == "explore" else EXR_START):
-        raise Problem("The backend's result is of the wrong kind. Update the backend and the add-on")
+        raise Problem(
+            "The backend's result is of the wrong kind. Update the backend and the add-on"
+        )
     thumbnail = yield from in_thread(_picture, client, job)
     return Result(data, thumbnail, job.header, job.notes)

@@ -1,7 +1,8 @@
 """Sets up the backend in an environment of its own, with uv, from the wheel inside the add-on.
 
-Each wheel gets a new environment, which counts only once it is marked ready. So an update that fails or is cut off
-leaves the old one in use, and the next attempt finds what was already downloaded in uv's cache.
+Each wheel gets a new environment, which counts only once it is marked ready. So an update that
+fails or is cut off leaves the old one in use, and the next attempt finds what was already
+downloaded in uv's cache.
 """
 
 import hashlib
@@ -67,16 +68,21 @@ def _has_gpu() -> bool:
 def _check_space() -> None:
     need = 12e9 if _has_gpu() else 3e9  # a GPU's PyTorch is far larger
     need = 1e9 if _ready() else need  # an update mostly links to what is there
-    cached = sum(file.stat().st_size for file in root().glob("cache/archive-*/**/*") if file.is_file())
+    cached = sum(
+        file.stat().st_size for file in root().glob("cache/archive-*/**/*") if file.is_file()
+    )
     if (free := shutil.disk_usage(root()).free) < max(need - cached, 1e9):
         raise Problem(
-            f"The backend needs {need / 1e9:.0f} GB, and the disk of {root()} has {free / 1e9:.1f} GB free. "
+            f"The backend needs {need / 1e9:.0f} GB, and the disk of {root()} has "
+            f"{free / 1e9:.1f} GB free. "
             "Make room, or set PANFUSION_HOME to a folder on another disk"
         )
 
 
 def _disk_growth() -> Callable[[], float]:
-    """How much of the usual size has been written from now on. uv reports no progress that a program can read."""
+    """How much of the usual size has been written from now on. uv reports no progress that a
+    program can read.
+    """
     usual = 8e9 if _has_gpu() else 1.5e9  # bytes
     used_before = shutil.disk_usage(root()).used
     return lambda: min(max((shutil.disk_usage(root()).used - used_before) / usual, 0), 1)
@@ -91,7 +97,9 @@ def _tidy(keep: Path | None) -> None:
 
 def install() -> Steps[None]:
     if (package := wheel()) is None or (target := _wanted()) is None:
-        raise Problem("This copy of the add-on holds no backend. Install the zip that build_addon.py makes")
+        raise Problem(
+            "This copy of the add-on holds no backend. Install the zip that build_addon.py makes"
+        )
     if target in _ready():
         return
     children.home().mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -99,15 +107,34 @@ def install() -> Steps[None]:
     yield from in_thread(_check_space)
     uv = root() / "uv/bin" / ("uv.exe" if os.name == "nt" else "uv")
     if not (root() / "uv" / READY).exists():
-        fetch = [sys.executable, "-m", "pip", "install", "--upgrade", "--target", root() / "uv", "uv>=0.9"]
+        fetch = [
+            sys.executable,
+            "-m",
+            "pip",
+            "install",
+            "--upgrade",
+            "--target",
+            root() / "uv",
+            "uv>=0.9",
+        ]
         yield from children.run(fetch, "Fetching uv", lambda: 0.02)
         (root() / "uv" / READY).touch()
 
-    settings = {"UV_CACHE_DIR": str(root() / "cache"), "UV_PYTHON_INSTALL_DIR": str(root() / "python")}
+    settings = {
+        "UV_CACHE_DIR": str(root() / "cache"),
+        "UV_PYTHON_INSTALL_DIR": str(root() / "python"),
+    }
     settings |= {"UV_TORCH_BACKEND": "auto", "UV_NO_CONFIG": "1", "UV_COMPILE_BYTECODE": "1"}
     interpreter = _python_in(target)
     create = [uv, "venv", "--clear", "--no-project", "--python", PYTHON, target]
-    add = [uv, "pip", "install", "--python", interpreter, f"panfusion[upscale] @ {package.as_uri()}"]
+    add = [
+        uv,
+        "pip",
+        "install",
+        "--python",
+        interpreter,
+        f"panfusion[upscale] @ {package.as_uri()}",
+    ]
     check = [interpreter, "-P", "-m", "panfusion_backend", "models"]
     try:
         yield from in_thread(shutil.rmtree, target, True)

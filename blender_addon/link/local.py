@@ -22,17 +22,29 @@ _used: set[Client] = set()
 
 
 def recorded() -> list[Client]:
-    """The backends that have left a record, which they do once they listen. One that was killed leaves a stale one."""
+    """The backends that have left a record, which they do once they listen.
+
+    One that was killed leaves a stale one.
+    """
     clients = []
     for path in sorted((home() / "backends").glob("*.json")):
         with suppress(OSError, ValueError, KeyError):
             record = json.loads(path.read_text("utf-8"))
-            clients.append(Client(Address("127.0.0.1", record["port"]), record["token"], record.get("fingerprint", "")))
+            clients.append(
+                Client(
+                    Address("127.0.0.1", record["port"]),
+                    record["token"],
+                    record.get("fingerprint", ""),
+                )
+            )
     return clients
 
 
 def _join(clients: list[Client], *, strict: bool = False) -> Client | None:
-    """The first that answers. It then runs for as long as this Blender does, whichever one started it."""
+    """The first that answers.
+
+    It then runs for as long as this Blender does, whichever one started it.
+    """
     for client in clients:
         try:
             client.check()
@@ -50,11 +62,15 @@ def command(program: str) -> list[str] | None:
     """What runs `panfusion`, if it is installed."""
     if program:
         if not (found := shutil.which(program)):
-            raise Problem(f"There is no program at {program}. Choose 'panfusion' in the add-on's preferences")
+            raise Problem(
+                f"There is no program at {program}. Choose 'panfusion' in the add-on's preferences"
+            )
         return [found]
     python: Path | str | None = installer.python()
     if python is None:
-        found = shutil.which("panfusion") or shutil.which("panfusion", path=Path(sys.executable).parent)
+        found = shutil.which("panfusion") or shutil.which(
+            "panfusion", path=Path(sys.executable).parent
+        )
         if found:
             return [found]
         with suppress(OSError):  # the environment that last ran 'panfusion serve'
@@ -64,7 +80,9 @@ def command(program: str) -> list[str] | None:
 
 def _required(program: str) -> list[str]:
     if (found := command(program)) is None:
-        raise Problem("The backend is not installed. Press Install Backend in the add-on's preferences")
+        raise Problem(
+            "The backend is not installed. Press Install Backend in the add-on's preferences"
+        )
     return found
 
 
@@ -78,7 +96,9 @@ def connect(program: str, online: bool) -> Steps[Client]:
         return client
     _started[:] = [child for child in _started if child.poll() is None]
     log = home() / "backend.log"
-    child = children.start([*_required(program), "serve", "--port", "0", "--parent", os.getpid()], log)
+    child = children.start(
+        [*_required(program), "serve", "--port", "0", "--parent", os.getpid()], log
+    )
     _started.append(child)
 
     def join_new() -> Client | None:
@@ -126,5 +146,8 @@ def _reported_fraction() -> float:
 
 
 def manage_models(program: str, doing: str, *arguments: str) -> Steps[None]:
-    """Run `panfusion models`. It reads files of this computer, so it is no part of the HTTP interface."""
+    """Run `panfusion models`.
+
+    It reads files of this computer, so it is no part of the HTTP interface.
+    """
     yield from children.run([*_required(program), "models", *arguments], doing, _reported_fraction)

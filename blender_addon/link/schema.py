@@ -1,4 +1,7 @@
-"""The add-on's side of the HTTP interface. A test holds these types to the backend's OpenAPI schema."""
+"""The add-on's side of the HTTP interface.
+
+A test holds these types to the backend's OpenAPI schema.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
@@ -9,7 +12,10 @@ MAX_PROMPT = 2000  # characters
 
 
 class Request(TypedDict, total=False):
-    """The fields that the code sets by name. Those in `settings.sent_properties` need no entry here."""
+    """The fields that the code sets by name.
+
+    Those in `settings.sent_properties` need no entry here.
+    """
 
     task: Literal["generate", "explore"]
     prompt: str

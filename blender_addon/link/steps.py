@@ -1,4 +1,7 @@
-"""Work as generators. A timer advances one from the panel and a loop from a script, and closing it cancels the work."""
+"""Work as generators.
+
+A timer advances one from the panel and a loop from a script, and closing it cancels the work.
+"""
 
 import threading
 from collections.abc import Callable, Generator
@@ -15,13 +18,16 @@ T = TypeVar("T")
 class Progress:
     message: str
     fraction: float = 0
-    picture: np.ndarray | None = field(default=None, compare=False)  # (height, width, 3) uint8, top row first
+    # (height, width, 3) uint8, top row first.
+    picture: np.ndarray | None = field(default=None, compare=False)
 
 
 Steps = Generator[Progress | None, None, T]
 
 
-def in_thread(call: Callable[..., T], *args: object, if_abandoned: Callable[[T], object] | None = None) -> Steps[T]:
+def in_thread(
+    call: Callable[..., T], *args: object, if_abandoned: Callable[[T], object] | None = None
+) -> Steps[T]:
     """Make one blocking call on a thread that ends with it. The call must not touch `bpy`."""
     future: Future[T] = Future()
 

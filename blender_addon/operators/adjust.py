@@ -27,14 +27,18 @@ class Adjust(Quick, bpy.types.Operator):
         if wrong := [name for name in names if not math.isfinite(getattr(self, name))]:
             raise Problem(f"{wrong[0]} must be a number")
         for name in names:
-            sockets[name].default_value = math.radians(self.rotation) if name == "rotation" else getattr(self, name)
+            sockets[name].default_value = (
+                math.radians(self.rotation) if name == "rotation" else getattr(self, name)
+            )
             if self.given("frame"):
                 sockets[name].keyframe_insert("default_value", frame=self.frame)
 
 
 for _name in _ADJUSTABLE:
     _input = (controls.AIM | controls.GRADE)[_name]
-    Adjust.__annotations__[_name] = FloatProperty(name=_input.label, min=_input.low, max=_input.high, options=ONCE)
+    Adjust.__annotations__[_name] = FloatProperty(
+        name=_input.label, min=_input.low, max=_input.high, options=ONCE
+    )
 
 
 class _Switch(Quick):

@@ -1,4 +1,7 @@
-"""Two kinds of operator. Both turn a `Problem` into a note in the panel, and into a RuntimeError in a script."""
+"""Two kinds of operator.
+
+Both turn a `Problem` into a note in the panel, and into a RuntimeError in a script.
+"""
 
 import time
 from collections.abc import Callable
@@ -13,7 +16,8 @@ from ..link import Problem
 from ..link.steps import Steps
 
 ONCE = {"SKIP_SAVE"}  # an argument that is left out comes from the panel, not from the last call
-BLEND_RELATIVE = {"PATH_SUPPORTS_BLEND_RELATIVE"} if bpy.app.version >= (4, 5) else set()  # or "//" gives a warning
+# Or "//" gives a warning.
+BLEND_RELATIVE = {"PATH_SUPPORTS_BLEND_RELATIVE"} if bpy.app.version >= (4, 5) else set()
 
 
 class Quick:
@@ -53,7 +57,9 @@ class SavesExr(Quick):
         raise NotImplementedError
 
     def check(self, context: Context) -> bool:
-        """Adds the extension in the file browser, so that it warns of the file that would really be replaced."""
+        """Adds the extension in the file browser, so that it warns of the file that would really be
+        replaced.
+        """
         before = self.filepath
         self.filepath = bpy.path.ensure_ext(self.filepath, ".exr")
         return before != self.filepath
@@ -71,7 +77,8 @@ def has_window() -> bool:
 class Slow(Quick):
     """`run` gives steps. They block a script, and run in the background from a button.
 
-    The operator is freed after the first step, so the steps must not refer to it or to the context after that.
+    The operator is freed after the first step, so the steps must not refer to it or to the context
+    after that.
     """
 
     bl_label: str
@@ -118,4 +125,5 @@ class Slow(Quick):
         if activity.steps is None:
             return self._outcome()
         timer.Ticker(self.bl_label if "UNDO" in self.bl_options else None).start()
-        return {"INTERFACE"}  # it is handled, but has changed nothing yet, and so leaves no undo step
+        # It is handled, but has changed nothing yet, and so leaves no undo step.
+        return {"INTERFACE"}

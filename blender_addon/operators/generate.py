@@ -30,8 +30,12 @@ def _options(operator: Quick, context: Context) -> SimpleNamespace:
     values = {name: getattr(panel, name) for name in settings.SceneSettings.__annotations__}
     values["outside"] = panel.own_outside()
     for name, implied_by in _IMPLIED.items():
-        values[name] = next((value for other, value in implied_by.items() if operator.given(other)), values[name])
-    return SimpleNamespace(**values | {name: getattr(operator, name) for name in values if operator.given(name)})
+        values[name] = next(
+            (value for other, value in implied_by.items() if operator.given(other)), values[name]
+        )
+    return SimpleNamespace(
+        **values | {name: getattr(operator, name) for name in values if operator.given(name)}
+    )
 
 
 class Generate(Slow, bpy.types.Operator):
@@ -50,16 +54,22 @@ class Generate(Slow, bpy.types.Operator):
 
     def run(self, context: Context) -> Steps[str]:
         options = _options(self, context)
-        if self.attended and self.given("model"):  # the artist has declined a download, and is not asked again
+        # The artist has declined a download, and is not asked again.
+        if self.attended and self.given("model"):
             context.scene.panfusion.model = self.model
-        if self.attended and self.given("room_use"):  # the artist has overruled Automatic, and that stands
+        # The artist has overruled Automatic, and that stands.
+        if self.attended and self.given("room_use"):
             context.scene.panfusion.room_use = self.room_use
         if self.given("outside") and options.room_use == "PAINT":
             raise Problem("outside is for a room that is lit, and room_use is PAINT")
-        asks_for_light = options.room_use == "LIGHT" and (self.given("room_use") or self.given("outside"))
+        asks_for_light = options.room_use == "LIGHT" and (
+            self.given("room_use") or self.given("outside")
+        )
         if asks_for_light and options.room == "NONE":
             raise Problem("Lighting a room needs a room, and room is NONE")
-        wanted = order.read(context, options, new_seed=context.scene.panfusion.new_seed and not self.given("seed"))
+        wanted = order.read(
+            context, options, new_seed=context.scene.panfusion.new_seed and not self.given("seed")
+        )
         # A script is promised a world, so the panel's number of thumbnails is not its own.
         count = options.count if self.attended or self.given("count") else 1
         return generate.generate(wanted, count, download=self.download, can_ask=self.attended)
@@ -78,7 +88,10 @@ class Pick(Slow, bpy.types.Operator):
 
     def run(self, context: Context) -> Steps[str]:
         if self.index >= len(activity.drafts):
-            raise Problem(f"There are {len(activity.drafts)} thumbnails to pick from. Generate with several seeds")
+            raise Problem(
+                f"There are {len(activity.drafts)} thumbnails to pick from. "
+                "Generate with several seeds"
+            )
         return activity.drafts[self.index].finish(download=False, can_ask=self.attended)
 
 
@@ -88,7 +101,9 @@ class Explore(Slow, bpy.types.Operator):
     bl_idname = "panfusion.explore"
     bl_label = "Make Explorable"
 
-    download: BoolProperty(options=ONCE, description="Download the depth model, and the model, if need be")
+    download: BoolProperty(
+        options=ONCE, description="Download the depth model, and the model, if need be"
+    )
 
     def run(self, context: Context) -> Steps[str]:
         return explore.make_explorable(context, _options(self, context), download=self.download)

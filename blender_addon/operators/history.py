@@ -18,7 +18,9 @@ class _OnWorld(Quick):
         found = bpy.data.worlds.get(self.world) if self.world else context.scene.world
         if not world.is_generated(found):
             raise Problem(
-                f"There is no generated world named '{self.world}'" if self.world else "Generate a world first"
+                f"There is no generated world named '{self.world}'"
+                if self.world
+                else "Generate a world first"
             )
         return found
 
@@ -88,14 +90,20 @@ class Forget(_OnWorld, bpy.types.Operator):
         chosen = self.chosen(context)
         for scene in bpy.data.scenes:
             if scene.world == chosen and scene != context.scene:
-                raise Problem(f"The scene '{scene.name}' uses this world. Give that scene another one first")
+                raise Problem(
+                    f"The scene '{scene.name}' uses this world. Give that scene another one first"
+                )
         if context.scene.world == chosen:
             lighting.restore(context.scene)
         stand_in.forget_room(chosen)
         attached.delete(chosen, attached.PLACE)
         attached.delete(chosen, attached.LAMPS)
         helpers.stop_following(chosen)
-        images = {node.image for node in chosen.node_tree.nodes if node.type == "TEX_ENVIRONMENT" and node.image}
+        images = {
+            node.image
+            for node in chosen.node_tree.nodes
+            if node.type == "TEX_ENVIRONMENT" and node.image
+        }
         bpy.data.worlds.remove(chosen)
         bpy.data.batch_remove([image for image in images if not image.users])
 

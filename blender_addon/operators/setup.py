@@ -14,7 +14,10 @@ from .base import ONCE, Quick, Slow
 
 def _need_online(what: str) -> None:
     if not bpy.app.online_access:
-        raise Problem(f"{what} needs Allow Online Access, in Preferences > System (for a script, --online-mode)")
+        raise Problem(
+            f"{what} needs Allow Online Access, in Preferences > System (for a script, "
+            "--online-mode)"
+        )
 
 
 def _list_models() -> Steps[Status]:
@@ -69,7 +72,9 @@ class ListModels(_Setup, bpy.types.Operator):
 def _manage(doing: str, *arguments: str) -> Steps[None]:
     backend = backend_choice.backend()
     if not backend.is_local:
-        raise Problem("A backend on another computer has its own models. Run 'panfusion models' there")
+        raise Problem(
+            "A backend on another computer has its own models. Run 'panfusion models' there"
+        )
     yield from backend.connect()  # which brings it up to date, or says that it is too old
     yield from local.manage_models(backend.program, doing, *arguments)
     yield from _list_models()
@@ -113,11 +118,17 @@ class ImportModel(_Setup, bpy.types.Operator):
 
     filepath: StringProperty(subtype="FILE_PATH", options=ONCE)
     name: StringProperty(name="Name", options=ONCE, description="From the file, if left empty")
-    trigger: StringProperty(name="Trigger Words", options=ONCE, description="They go before every prompt")
+    trigger: StringProperty(
+        name="Trigger Words", options=ONCE, description="They go before every prompt"
+    )
 
     def run(self, context: Context) -> Steps[str]:
         source = bpy.path.abspath(self.filepath).removesuffix("model_index.json")
-        options = [f"--{key}={value}" for key in ("name", "trigger") if (value := getattr(self, key).strip())]
+        options = [
+            f"--{key}={value}"
+            for key in ("name", "trigger")
+            if (value := getattr(self, key).strip())
+        ]
         yield from _manage("Importing", "import", "--json", *options, "--", source)
         return "The model is imported"
 
@@ -129,7 +140,9 @@ class BrowseModel(bpy.types.Operator):
     bl_label = "Import Model"
     bl_options = {"INTERNAL"}
     __annotations__ = ImportModel.__annotations__ | {
-        "filter_glob": StringProperty(default="*.ckpt;*.safetensors;model_index.json", options={"HIDDEN"})
+        "filter_glob": StringProperty(
+            default="*.ckpt;*.safetensors;model_index.json", options={"HIDDEN"}
+        )
     }
 
     def invoke(self, context: Context, event: Event) -> set[str]:
@@ -137,7 +150,9 @@ class BrowseModel(bpy.types.Operator):
         return {"RUNNING_MODAL"}
 
     def execute(self, context: Context) -> set[str]:
-        bpy.ops.panfusion.import_model("INVOKE_DEFAULT", filepath=self.filepath, name=self.name, trigger=self.trigger)
+        bpy.ops.panfusion.import_model(
+            "INVOKE_DEFAULT", filepath=self.filepath, name=self.name, trigger=self.trigger
+        )
         return {"FINISHED"}
 
 
@@ -150,8 +165,14 @@ class Discover(_Setup, bpy.types.Operator):
     def run(self, context: Context) -> Steps[str]:
         _need_online("Searching")
         activity.found = found = yield from discovery.discover()
-        listed = "; ".join(f"{one.name} at {one.address}: {one.device}, {one.model}" for one in found)
-        return f"Found {listed}" if found else "No backend announced itself. A pairing string works all the same"
+        listed = "; ".join(
+            f"{one.name} at {one.address}: {one.device}, {one.model}" for one in found
+        )
+        return (
+            f"Found {listed}"
+            if found
+            else "No backend announced itself. A pairing string works all the same"
+        )
 
 
 class UseBackend(Quick, bpy.types.Operator):
@@ -161,8 +182,12 @@ class UseBackend(Quick, bpy.types.Operator):
     bl_label = "Use"
     bl_options = set()
 
-    address: StringProperty(options=ONCE, description="Its host:port. With no pairing string either, this computer")
-    pairing: StringProperty(options=ONCE, subtype="PASSWORD", description="What 'panfusion pair' prints")
+    address: StringProperty(
+        options=ONCE, description="Its host:port. With no pairing string either, this computer"
+    )
+    pairing: StringProperty(
+        options=ONCE, subtype="PASSWORD", description="What 'panfusion pair' prints"
+    )
 
     def run(self, context: Context) -> None:
         stored = backend_choice.preferences()
@@ -174,4 +199,14 @@ class UseBackend(Quick, bpy.types.Operator):
         context.preferences.is_dirty = True
 
 
-CLASSES = (Install, Uninstall, ListModels, DownloadModel, RemoveModel, ImportModel, BrowseModel, Discover, UseBackend)
+CLASSES = (
+    Install,
+    Uninstall,
+    ListModels,
+    DownloadModel,
+    RemoveModel,
+    ImportModel,
+    BrowseModel,
+    Discover,
+    UseBackend,
+)

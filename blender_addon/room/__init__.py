@@ -31,7 +31,8 @@ class Misplaced(Problem):
 @dataclass(frozen=True)
 class Room:
     distances: np.ndarray  # (H, 2H) metres, infinity where rays leave
-    objects: frozenset[int]  # the `session_uid` of each object whose ray visibility governs a part of it, and no prop
+    # The `session_uid` of each object whose ray visibility governs a part of it, and no prop.
+    objects: frozenset[int]
     eye: np.ndarray  # in the scene's units
     shell: Mesh  # its faces, glass included, in metres from the eye
     loose_props: int  # how many other loose parts stand in it
@@ -44,14 +45,21 @@ class Room:
 
 def _standing_height(mesh: Mesh) -> float:
     """How far to lift a viewpoint that lies on the floor or in it, as the 3D cursor usually does."""
-    far = [(sign * mesh.vertices[:, axis] > 0.5)[mesh.triangles.T].all(0) for axis in (0, 1) for sign in (-1, 1)]
+    far = [
+        (sign * mesh.vertices[:, axis] > 0.5)[mesh.triangles.T].all(0)
+        for axis in (0, 1)
+        for sign in (-1, 1)
+    ]
     near = np.flatnonzero(~np.any(far, 0))
-    pixels, distances, faces = rays.every_hit(mesh.vertices - (0, 0, SLAB), mesh.triangles[near], 64)
+    pixels, distances, faces = rays.every_hit(
+        mesh.vertices - (0, 0, SLAB), mesh.triangles[near], 64
+    )
     ceiling = SLAB + max(distances[pixels == 0], default=np.inf)
     is_down = (pixels == 2 * 64 * 64 - 1) & (distances < SLAB + 0.15)
     for height, face in zip(SLAB - distances[is_down], near[faces[is_down]], strict=True):
         corners = mesh.vertices[mesh.triangles[mesh.parts == mesh.parts[face]]]
-        if height < 0.05 or np.ptp(corners, axis=(0, 1))[:2].min() > PROP_SIZE:  # and not a low table
+        # And not a low table.
+        if height < 0.05 or np.ptp(corners, axis=(0, 1))[:2].min() > PROP_SIZE:
             return round(height, 2) + min(EYE_HEIGHT, 0.6 * (ceiling - height))
     return 0.0
 
@@ -68,16 +76,24 @@ def _middles(mesh: Mesh) -> Iterator[np.ndarray]:
 
 
 def _chosen_shell(snapshot: Snapshot, mesh: Mesh, is_clear: np.ndarray) -> Shell:
-    """Chosen objects are taken as they are. But a collection instance is chosen whole, so its furniture is left out."""
+    """Chosen objects are taken as they are.
+
+    But a collection instance is chosen whole, so its furniture is left out.
+    """
     instanced = np.array([thing.in_collection_instance for thing in snapshot.things])[mesh.things]
     found = find_room(mesh, is_clear) if instanced.any() else None
     return Shell(np.ones_like(instanced) if found is None else found.faces | ~instanced)
 
 
 def _governing(snapshot: Snapshot, shell: Mesh) -> frozenset[int]:
-    """Where nodes or particles place a linked object, no override can take its place, so their holder governs."""
+    """Where nodes or particles place a linked object, no override can take its place, so their
+    holder governs.
+    """
     things = [snapshot.things[index] for index in np.unique(shell.things)]
-    return frozenset(one.holder if one.is_linked and not one.in_collection_instance else one.source for one in things)
+    return frozenset(
+        one.holder if one.is_linked and not one.in_collection_instance else one.source
+        for one in things
+    )
 
 
 def _read(snapshot: Snapshot, mesh: Mesh, viewpoint: np.ndarray, stand: bool) -> Room | None:
@@ -85,27 +101,43 @@ def _read(snapshot: Snapshot, mesh: Mesh, viewpoint: np.ndarray, stand: bool) ->
     lift = np.array([0, 0, _standing_height(mesh) if stand else 0])
     mesh = mesh.seen_from(lift)
     is_clear = snapshot.is_clear[mesh.materials]
-    shell = find_room(mesh, is_clear) if snapshot.searching else _chosen_shell(snapshot, mesh, is_clear)
+    shell = (
+        find_room(mesh, is_clear) if snapshot.searching else _chosen_shell(snapshot, mesh, is_clear)
+    )
     if shell is None:
         return None
     distances = rays.nearest(mesh.vertices, mesh.triangles[shell.faces & ~is_clear], MAP_HEIGHT)
     low, high = np.array([(axis.min(), axis.max()) for axis in mesh.vertices.T]).T
-    if not snapshot.searching and ((low[:2] > 0).any() or (high < 0).any() or not np.isfinite(distances).any()):
+    if not snapshot.searching and (
+        (low[:2] > 0).any() or (high < 0).any() or not np.isfinite(distances).any()
+    ):
         raise Misplaced("The viewpoint is outside the chosen room. Move it inside")
-    distances[~shell.spans(rays.directions(MAP_HEIGHT) * distances.clip(max=1e9)[..., None])] = np.inf
+    distances[~shell.spans(rays.directions(MAP_HEIGHT) * distances.clip(max=1e9)[..., None])] = (
+        np.inf
+    )
     if not np.isfinite(distances).any():
         return None
-    chords = distances + np.roll(distances[::-1], MAP_HEIGHT, 1)  # through the viewpoint, from surface to surface
-    if distances.min() < 1e-3 or (np.isfinite(chords).all() and chords.min() < min(0.7, chords.max() / 5)):
+    # Through the viewpoint, from surface to surface.
+    chords = distances + np.roll(distances[::-1], MAP_HEIGHT, 1)
+    if distances.min() < 1e-3 or (
+        np.isfinite(chords).all() and chords.min() < min(0.7, chords.max() / 5)
+    ):
         raise Misplaced("The viewpoint is on or inside a wall. Move it into the room")
     faces = mesh.only(shell.faces)
     is_prop = ~shell.faces & shell.spans(mesh.vertices[mesh.triangles[:, 0]])
     eye = viewpoint + lift / snapshot.metres
-    return Room(distances, _governing(snapshot, faces), eye, faces, np.count_nonzero(np.bincount(mesh.parts[is_prop])))
+    return Room(
+        distances,
+        _governing(snapshot, faces),
+        eye,
+        faces,
+        np.count_nonzero(np.bincount(mesh.parts[is_prop])),
+    )
 
 
 def read_room(snapshot: Snapshot, viewpoint: np.ndarray, *, stand: bool = False) -> Room | None:
-    """The room around a world-space viewpoint: the chosen objects, or else whatever room is found there.
+    """The room around a world-space viewpoint: the chosen objects, or else whatever room is found
+    there.
 
     With `stand`, a viewpoint on the floor is raised to eye height. Nothing here touches `bpy`.
     """
@@ -124,6 +156,8 @@ def room_elsewhere(snapshot: Snapshot, mesh: Mesh, viewpoint: np.ndarray) -> Roo
     """A room in the middle of what is built. `mesh` is seen from the viewpoint."""
     for middle in _middles(mesh):
         with suppress(Misplaced):
-            if room := _read(snapshot, mesh.seen_from(middle), viewpoint + middle / snapshot.metres, False):
+            if room := _read(
+                snapshot, mesh.seen_from(middle), viewpoint + middle / snapshot.metres, False
+            ):
                 return room
     return None

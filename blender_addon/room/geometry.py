@@ -1,4 +1,7 @@
-"""The scene's faces as arrays, in metres from a viewpoint. Nothing here touches Blender's data after copying it."""
+"""The scene's faces as arrays, in metres from a viewpoint.
+
+Nothing here touches Blender's data after copying it.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -14,7 +17,8 @@ from .materials import CLEAR, Surface
 
 MAX_TRIANGLES = 10_000_000
 PROP_SIZE = 2.1  # metres: nothing smaller is a room, so the default cube is not one
-OWN_SLOT = "panfusion_slot"  # the attribute in which the projection keeps each face's own material index
+# The attribute in which the projection keeps each face's own material index.
+OWN_SLOT = "panfusion_slot"
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,11 @@ class Mesh:
     def only(self, faces: np.ndarray) -> "Mesh":
         used, triangles = np.unique(self.triangles[faces], return_inverse=True)
         return Mesh(
-            self.vertices[used], triangles.reshape(-1, 3), self.things[faces], self.materials[faces], self.parts[faces]
+            self.vertices[used],
+            triangles.reshape(-1, 3),
+            self.things[faces],
+            self.materials[faces],
+            self.parts[faces],
         )
 
 
@@ -42,7 +50,9 @@ class Faces:
     slots: np.ndarray  # each triangle's material index
 
     def simplified(self, most: int) -> "Faces":
-        """With vertices merged on a grid, which is made coarser until no more than `most` triangles are left."""
+        """With vertices merged on a grid, which is made coarser until no more than `most` triangles
+        are left.
+        """
         faces = self
         cells = 256
         while len(faces.triangles) > most and cells > 1:
@@ -53,7 +63,11 @@ class Faces:
             vertices = np.stack([np.bincount(merged, axis) for axis in faces.vertices.T], 1)
             a, b, c = merged[faces.triangles.T]
             kept = (a != b) & (b != c) & (a != c)
-            faces = Faces(vertices / np.bincount(merged)[:, None], np.stack([a, b, c], 1)[kept], faces.slots[kept])
+            faces = Faces(
+                vertices / np.bincount(merged)[:, None],
+                np.stack([a, b, c], 1)[kept],
+                faces.slots[kept],
+            )
             cells = cells * 2 // 3
         return faces
 
@@ -89,8 +103,12 @@ class Shape:
 
     @cached_property
     def loose_parts(self) -> np.ndarray:
-        """A number for each triangle, shared by all that it is joined to. Vertices in one place count as joined."""
-        x, y, z = (self.vertices + np.float32(0)).view(np.uint32).astype(np.uint64).T  # adding zero turns -0 into 0
+        """A number for each triangle, shared by all that it is joined to.
+
+        Vertices in one place count as joined.
+        """
+        # Adding zero turns -0 into 0.
+        x, y, z = (self.vertices + np.float32(0)).view(np.uint32).astype(np.uint64).T
         places = (x << np.uint64(32) | y) ^ (z * np.uint64(0x9E3779B97F4A7C15))
         a, b, c = np.unique(places, return_inverse=True)[1][self.triangles.T]
         roots = np.arange(len(places))
@@ -155,7 +173,9 @@ class Snapshot:
         """How large each thing is, and how far from the viewpoint, in metres."""
         low = self._boxes.min(1) - viewpoint
         high = self._boxes.max(1) - viewpoint
-        return (high - low).max(1) * self.metres, np.linalg.norm(np.clip(0, low, high), axis=1) * self.metres
+        return (high - low).max(1) * self.metres, np.linalg.norm(
+            np.clip(0, low, high), axis=1
+        ) * self.metres
 
 
 def _numbered(labels: np.ndarray) -> np.ndarray:
@@ -163,8 +183,15 @@ def _numbered(labels: np.ndarray) -> np.ndarray:
     return ((np.bincount(labels) > 0).cumsum() - 1)[labels]
 
 
-def join(snapshot: Snapshot, viewpoint: np.ndarray, pieces: Iterable[tuple[int, Faces, np.ndarray | None]]) -> Mesh:
-    """One mesh of some things. Each comes with its index, its faces, and its loose parts if those matter."""
+def join(
+    snapshot: Snapshot,
+    viewpoint: np.ndarray,
+    pieces: Iterable[tuple[int, Faces, np.ndarray | None]],
+) -> Mesh:
+    """One mesh of some things.
+
+    Each comes with its index, its faces, and its loose parts if those matter.
+    """
     none = np.empty(0, int)
     arrays = [(np.empty((0, 3)), np.empty((0, 3), int), none, none, none)]
     vertex_count = triangle_count = 0
@@ -196,5 +223,11 @@ def assemble(snapshot: Snapshot, viewpoint: np.ndarray) -> Mesh:
         if thing.is_chosen or (snapshot.searching and not is_speck and not is_detailed_prop):
             candidates[index] = thing.shape
     if sum(len(shape.triangles) for shape in candidates.values()) > MAX_TRIANGLES:
-        raise Problem(f"There are over {MAX_TRIANGLES:,} triangles. Choose only the walls, floor and ceiling")
-    return join(snapshot, viewpoint, ((index, shape.faces, shape.loose_parts) for index, shape in candidates.items()))
+        raise Problem(
+            f"There are over {MAX_TRIANGLES:,} triangles. Choose only the walls, floor and ceiling"
+        )
+    return join(
+        snapshot,
+        viewpoint,
+        ((index, shape.faces, shape.loose_parts) for index, shape in candidates.items()),
+    )

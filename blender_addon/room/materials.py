@@ -8,8 +8,10 @@ import numpy as np
 from bpy.types import Image, Material, Node, NodeSocket
 
 EDIT = "panfusion_edit"  # marks the nodes that the add-on puts into the artist's materials
-PROJECTION = "panfusion_walls"  # marks the material, and the modifier, that show a panorama on walls
-CLEAR = 0.25  # a surface that lets this much light through is a window or a sheer curtain, and no wall
+# Marks the material, and the modifier, that show a panorama on walls.
+PROJECTION = "panfusion_walls"
+# A surface that lets this much light through is a window or a sheer curtain, and no wall.
+CLEAR = 0.25
 UNKNOWN = 0.4  # stands for a texture that has not been read
 
 _MATH: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
@@ -32,7 +34,8 @@ def _grey(value: float) -> np.ndarray:
 class Surface:
     albedo: np.ndarray = field(default_factory=lambda: _grey(0))
     emission: np.ndarray = field(default_factory=lambda: _grey(0))
-    refracted: np.ndarray = field(default_factory=lambda: _grey(0))  # by glass, which stops the sun in Cycles
+    # By glass, which stops the sun in Cycles.
+    refracted: np.ndarray = field(default_factory=lambda: _grey(0))
     passed: float = 0  # the share of the light that it lets through in other ways
     is_textured: bool = False
 
@@ -89,15 +92,23 @@ def _image_colour(image: Image) -> np.ndarray:
 
 
 class _Reader:
-    """Follows links back from a socket. `groups` are the group nodes that the socket lies within, outermost first."""
+    """Follows links back from a socket.
+
+    `groups` are the group nodes that the socket lies within, outermost first.
+    """
 
     def __init__(self, reads_images: bool) -> None:
         self._reads_images = reads_images
         self._values: dict[tuple[NodeSocket, tuple[Node, ...]], np.ndarray] = {}
         self.met_texture = False
 
-    def _source(self, socket: NodeSocket, groups: tuple[Node, ...]) -> tuple[NodeSocket, tuple[Node, ...]]:
-        """The output that feeds an input, past reroutes and groups. An input that nothing feeds is its own source."""
+    def _source(
+        self, socket: NodeSocket, groups: tuple[Node, ...]
+    ) -> tuple[NodeSocket, tuple[Node, ...]]:
+        """The output that feeds an input, past reroutes and groups.
+
+        An input that nothing feeds is its own source.
+        """
         while socket.is_linked and (link := socket.links[0]).is_valid and not link.is_muted:
             node = link.from_node
             output = link.from_socket
@@ -106,7 +117,11 @@ class _Reader:
                 socket = node.inputs[0]
             elif node.mute and node.internal_links:
                 socket = node.internal_links[0].from_socket
-            elif tree and (ends := [one for one in tree.nodes if one.type == "GROUP_OUTPUT" and one.is_active_output]):
+            elif tree and (
+                ends := [
+                    one for one in tree.nodes if one.type == "GROUP_OUTPUT" and one.is_active_output
+                ]
+            ):
                 socket = ends[0].inputs[list(node.outputs).index(output)]
                 groups = (*groups, node)
             elif node.type == "GROUP_INPUT" and groups:
@@ -132,21 +147,28 @@ class _Reader:
         if node.type == "TEX_IMAGE":
             if output.identifier == "Alpha":
                 return _grey(1)
-            return _image_colour(node.image) if node.image and self._reads_images else _grey(UNKNOWN)
+            return (
+                _image_colour(node.image) if node.image and self._reads_images else _grey(UNKNOWN)
+            )
         if node.type == "LIGHT_PATH":  # the light is what matters, so answer as for a shadow ray
             return _grey(output.identifier == "Is Shadow Ray")
         if node.type in ("FRESNEL", "LAYER_WEIGHT", "NEW_GEOMETRY"):
             return _grey(0.06)
         if node.type == "VALTORGB":
             self.value(inputs[0], groups)
-            return np.mean([node.color_ramp.evaluate(place)[:3] for place in (0.3, 0.4, 0.5, 0.6, 0.7)], 0)
+            return np.mean(
+                [node.color_ramp.evaluate(place)[:3] for place in (0.3, 0.4, 0.5, 0.6, 0.7)], 0
+            )
         if node.type == "MATH" and node.operation in _MATH:
-            return 1.0 * _MATH[node.operation](self.value(inputs[0], groups), self.value(inputs[1], groups))
+            return 1.0 * _MATH[node.operation](
+                self.value(inputs[0], groups), self.value(inputs[1], groups)
+            )
         if node.type in ("MIX", "MIX_RGB"):
             factor, first, second = (self.value(one, groups) for one in inputs[:3])
             blended = _MATH[node.blend_type](first, second) if node.blend_type in _MATH else second
             return first + (blended - first) * factor.clip(0, 1)
-        colours = [self.value(one, groups) for one in inputs if one.type == "RGBA"][:2]  # a third is a brick's mortar
+        # A third is a brick's mortar.
+        colours = [self.value(one, groups) for one in inputs if one.type == "RGBA"][:2]
         return np.mean(colours, 0) if colours else _grey(0.5)
 
     def _principled(self, node: Node, groups: tuple[Node, ...]) -> Surface:
@@ -159,7 +181,8 @@ class _Reader:
         glass = share("Transmission Weight") * (1 - share("Metallic"))
         surface = Surface(
             albedo=(0.03 + 0.96 * colour) * (1 - glass),
-            emission=self.value(sockets["Emission Color"], groups) * self.value(sockets["Emission Strength"], groups),
+            emission=self.value(sockets["Emission Color"], groups)
+            * self.value(sockets["Emission Strength"], groups),
             refracted=np.sqrt(colour) * glass,
         )
         return surface.scaled(share("Alpha")) + Surface(passed=1 - share("Alpha"))

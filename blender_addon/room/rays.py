@@ -1,7 +1,8 @@
 """Finds where a panorama's rays meet triangles. Which way their normals point makes no difference.
 
-Each column of rays lies in one upright plane. That plane cuts a triangle in a segment, which covers a run of rows. So
-all the hits come from whole-array arithmetic, which needs no tree and lets Blender's interface run meanwhile.
+Each column of rays lies in one upright plane. That plane cuts a triangle in a segment, which covers
+a run of rows. So all the hits come from whole-array arithmetic, which needs no tree and lets
+Blender's interface run meanwhile.
 """
 
 from collections.abc import Iterator
@@ -15,10 +16,14 @@ Hits = tuple[np.ndarray, np.ndarray, np.ndarray]  # pixel numbers, distances and
 
 
 def directions(height: int) -> np.ndarray:
-    """Where each pixel of an environment texture looks, top row first: the middle is +X, and a quarter in is +Y."""
+    """Where each pixel of an environment texture looks, top row first: the middle is +X, and a
+    quarter in is +Y.
+    """
     steps = (np.arange(2 * height) + 0.5) * np.pi / height
     azimuth, polar = np.meshgrid(np.pi - steps, steps[:height])
-    return np.stack([np.sin(polar) * np.cos(azimuth), np.sin(polar) * np.sin(azimuth), np.cos(polar)], -1)
+    return np.stack(
+        [np.sin(polar) * np.cos(azimuth), np.sin(polar) * np.sin(azimuth), np.cos(polar)], -1
+    )
 
 
 def pixels(rays: np.ndarray, height: int) -> tuple[np.ndarray, np.ndarray]:
@@ -39,7 +44,9 @@ def evenly(count: int) -> np.ndarray:
 def turned(vector: np.ndarray, angle: float) -> np.ndarray:
     """About Z, as a world's Rotation turns it."""
     x, y, z = vector
-    return np.array([x * np.cos(angle) - y * np.sin(angle), x * np.sin(angle) + y * np.cos(angle), z])
+    return np.array(
+        [x * np.cos(angle) - y * np.sin(angle), x * np.sin(angle) + y * np.cos(angle), z]
+    )
 
 
 def _spans(low: np.ndarray, high: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -47,7 +54,9 @@ def _spans(low: np.ndarray, high: np.ndarray) -> Iterator[tuple[np.ndarray, np.n
     first = np.ceil(low - _SLACK).astype(int)
     counts = (np.floor(high + _SLACK).astype(int) - first + 1).clip(0)
     ends = counts.cumsum()
-    for which in np.split(np.flatnonzero(counts), np.flatnonzero(np.diff(ends[counts > 0] // CHUNK)) + 1):
+    for which in np.split(
+        np.flatnonzero(counts), np.flatnonzero(np.diff(ends[counts > 0] // CHUNK)) + 1
+    ):
         if len(which):
             owners = which.repeat(counts[which])
             starts = (counts[which].cumsum() - counts[which]).repeat(counts[which])
@@ -55,7 +64,9 @@ def _spans(low: np.ndarray, high: np.ndarray) -> Iterator[tuple[np.ndarray, np.n
 
 
 def _cut(corners: np.ndarray, azimuths: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Which of (n, 3, 3) triangles their planes cut, and the cuts' ends, as outwards + 1j * upwards."""
+    """Which of (n, 3, 3) triangles their planes cut, and the cuts' ends, as outwards + 1j *
+    upwards.
+    """
     cos = np.cos(azimuths)[:, None]
     sin = np.sin(azimuths)[:, None]
     side = corners[..., 1] * cos - corners[..., 0] * sin
@@ -75,7 +86,10 @@ def cast(vertices: np.ndarray, triangles: np.ndarray, height: int) -> Iterator[H
     for start in range(0, len(triangles), CHUNK):
         chunk = triangles[start : start + CHUNK]
         first = columns[chunk[:, 0]]
-        b, c = ((columns[chunk[:, corner]] - first + height) % (2 * height) - height for corner in (1, 2))
+        b, c = (
+            (columns[chunk[:, corner]] - first + height) % (2 * height) - height
+            for corner in (1, 2)
+        )
         low = first + np.minimum(np.minimum(b, c), 0)
         high = first + np.maximum(np.maximum(b, c), 0)
         around = high - low > height - 0.01  # it lies straight above or below
@@ -91,7 +105,10 @@ def cast(vertices: np.ndarray, triangles: np.ndarray, height: int) -> Iterator[H
             # An end that is behind is replaced by the pole at which the segment passes behind.
             twice_area = p.real * q.imag - p.imag * q.real
             pole = np.where((twice_area > 0) == (p.real > 0), 0, np.pi)
-            rows = [np.where(end.real > 0, np.arctan2(end.real, end.imag), pole) / pitch - 0.5 for end in (p, q)]
+            rows = [
+                np.where(end.real > 0, np.arctan2(end.real, end.imag), pole) / pitch - 0.5
+                for end in (p, q)
+            ]
             for segment, row in _spans(np.minimum(*rows), np.maximum(*rows)):
                 polar = (row + 0.5) * pitch
                 along = (q - p)[segment]
@@ -106,7 +123,9 @@ def cast(vertices: np.ndarray, triangles: np.ndarray, height: int) -> Iterator[H
 def every_hit(vertices: np.ndarray, triangles: np.ndarray, height: int) -> Hits:
     """By pixel, and the nearest first."""
     nothing = np.empty(0, int), np.empty(0), np.empty(0, int)
-    pixels, distances, faces = map(np.concatenate, zip(nothing, *cast(vertices, triangles, height), strict=True))
+    pixels, distances, faces = map(
+        np.concatenate, zip(nothing, *cast(vertices, triangles, height), strict=True)
+    )
     order = np.lexsort((distances, pixels))
     return pixels[order], distances[order], faces[order]
 

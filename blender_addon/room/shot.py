@@ -53,7 +53,9 @@ def _camera(camera: Object, depsgraph: Depsgraph) -> Camera:
     low = corners.min(0)
     high = corners.max(0)
     columns = max(1, round(math.sqrt(PIXELS * (high[0] - low[0]) / (high[1] - low[1]))))
-    across, up = np.meshgrid(*((np.arange(count) + 0.5) / count for count in (columns, max(1, PIXELS // columns))))
+    across, up = np.meshgrid(
+        *((np.arange(count) + 0.5) / count for count in (columns, max(1, PIXELS // columns)))
+    )
     frame = low + np.stack([across.ravel(), up.ravel(), np.zeros(up.size)], 1) * (high - low)
     if camera.data.type == "ORTHO":
         origins = frame * (1, 1, 0) - (0, 0, camera.data.clip_start)
@@ -80,7 +82,8 @@ def _lamps(depsgraph: Depsgraph) -> list[OwnLamp]:
                 kind=light.type,
                 position=np.array(matrix.translation),
                 direction=-np.array(matrix.to_3x3().normalized().col[2]),
-                power=np.array(light.color) * light.energy * 2 ** getattr(light, "exposure", 0),  # new in 4.5
+                # New in 4.5.
+                power=np.array(light.color) * light.energy * 2 ** getattr(light, "exposure", 0),
                 cone=math.cos(light.spot_size / 2) if light.type == "SPOT" else -1,
             )
         )

@@ -14,7 +14,8 @@ from .geometry import Snapshot, assemble
 from .materials import Surface
 from .shot import Camera, Shot, looking_around
 
-LOOKING_IN = 0.06  # the share of the picture that the room's inside fills in a cutaway, and not in an exterior shot
+# The share of the picture that the room's inside fills in a cutaway, and not in an exterior shot.
+LOOKING_IN = 0.06
 # so many plain objects, coloured ones or loose parts are a room's furniture
 FURNISHED = 6
 COLOURED = 3
@@ -75,7 +76,10 @@ def _around_camera(site: Site) -> Room | None:
 
 
 def locate(site: Site) -> Room | None:
-    """The room around the viewpoint. Where the 3D cursor is in none, the camera serves. It may raise `Outside`."""
+    """The room around the viewpoint.
+
+    Where the 3D cursor is in none, the camera serves. It may raise `Outside`.
+    """
     if site.snapshot is None:
         return None
     try:
@@ -85,14 +89,18 @@ def locate(site: Site) -> Room | None:
             raise
         room = _around_camera(site)
         if room is None and isinstance(problem, Misplaced):
-            room = room_elsewhere(site.snapshot, assemble(site.snapshot, site.viewpoint), site.viewpoint)
+            room = room_elsewhere(
+                site.snapshot, assemble(site.snapshot, site.viewpoint), site.viewpoint
+            )
         if room is None:
             raise
     return room or (_around_camera(site) if site.is_cursor else None)
 
 
 def inside_share(stage: Stage, room: Room) -> float:
-    """How much of the camera's picture is the room's inside, not counting what it sees through glass."""
+    """How much of the camera's picture is the room's inside, not counting what it sees through
+    glass.
+    """
     seen = stage.tracer.cast(stage.origins, stage.camera.directions, from_camera=True)
     points = seen.points[seen.landed & (seen.layers[:, 0] < 0)]
     distances = np.linalg.norm(points, axis=1)
@@ -108,7 +116,10 @@ def _is_finish(surface: Surface) -> bool:
 def why_a_set(snapshot: Snapshot, room: Room) -> str | None:
     """None for a blockout: plain grey walls, with no more than a few things between them."""
     shell = [snapshot.surfaces[index] for index in np.unique(room.shell.materials) if index]
-    if any(map(_is_finish, shell)) or len({round(float(surface.albedo.mean()), 2) for surface in shell}) > 1:
+    if (
+        any(map(_is_finish, shell))
+        or len({round(float(surface.albedo.mean()), 2) for surface in shell}) > 1
+    ):
         return "it has its own materials"
     sizes, _ = snapshot.sizes_and_gaps(room.eye)
     centres = snapshot.centres(room.eye)
@@ -118,7 +129,9 @@ def why_a_set(snapshot: Snapshot, room: Room) -> str | None:
     is_prop = (sizes > 0.25) & is_within & is_near
     is_prop[room.shell.things] = False
     props = [snapshot.things[index] for index in np.flatnonzero(is_prop)]
-    coloured = sum(any(_is_finish(snapshot.surfaces[index]) for index in prop.materials) for prop in props)
+    coloured = sum(
+        any(_is_finish(snapshot.surfaces[index]) for index in prop.materials) for prop in props
+    )
     if len(props) >= FURNISHED or coloured >= COLOURED or room.loose_props >= LOOSE:
         return "it is furnished"
     return None
@@ -133,12 +146,16 @@ def choose(site: Site, wanted: str) -> Choice:
         viewpoint_is_inside = True
     except Outside as outside:  # as it may well be, in a landscape with a house
         if wanted == "PAINT" or (camera is None and wanted == "AUTO"):
-            return Choice(Use.NO_ROOM, "the viewpoint is outside the room. Move it inside to fit the room")
+            return Choice(
+                Use.NO_ROOM, "the viewpoint is outside the room. Move it inside to fit the room"
+            )
         room = outside.room
         viewpoint_is_inside = False
     if snapshot is None or room is None:
         if wanted == "LIGHT" and snapshot is not None and snapshot.things and camera is not None:
-            return Choice(Use.EXTERIOR, "no room was found", stage=Stage(snapshot, camera.position, camera))
+            return Choice(
+                Use.EXTERIOR, "no room was found", stage=Stage(snapshot, camera.position, camera)
+            )
         return Choice(Use.NO_ROOM, "there is no room")
     if wanted == "PAINT":
         return Choice(Use.PAINT, room=room)

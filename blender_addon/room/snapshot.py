@@ -11,7 +11,8 @@ from . import materials
 from .geometry import Shape, Snapshot, Thing
 
 HELPER = "panfusion_helper"  # marks the objects that the add-on itself adds
-OWN_VISIBILITY = "panfusion_visibility"  # in an object whose ray visibility the add-on has changed: what that was
+# In an object whose ray visibility the add-on has changed: what that was.
+OWN_VISIBILITY = "panfusion_visibility"
 
 
 def metres_of(scene: Scene) -> float:
@@ -41,7 +42,8 @@ def _instanced(collection: Collection) -> Iterator[Object]:
 
 
 def placements(depsgraph: Depsgraph, also: set[Object]) -> Iterator[tuple[Object, Object, Matrix]]:
-    """Each evaluated object that renders or that one of `also` shows, with its holder and its matrix.
+    """Each evaluated object that renders or that one of `also` shows, with its holder and its
+    matrix.
 
     They last only until the next.
     """
@@ -50,7 +52,11 @@ def placements(depsgraph: Depsgraph, also: set[Object]) -> Iterator[tuple[Object
 
     @cache
     def hidden_in(collection: Collection) -> set[Object]:
-        inner = (one.instance_collection for one in collection.all_objects if one.instance_type == "COLLECTION")
+        inner = (
+            one.instance_collection
+            for one in collection.all_objects
+            if one.instance_type == "COLLECTION"
+        )
         hidden = set(collection.all_objects).union(*map(hidden_in, filter(None, inner)))
         return hidden - set(_instanced(collection))
 

@@ -1,1 +1,4 @@
-"""What the add-on puts into a .blend. All of it is plain Blender data, which renders without the add-on."""
+"""What the add-on puts into a .blend.
+
+All of it is plain Blender data, which renders without the add-on.
+"""

@@ -20,7 +20,9 @@ def of(source: World | None, key: str) -> Collection | None:
 def add(source: World, key: str, name: str, data: ID | None) -> Object:
     """A new object in one of a world's collections."""
     if (collection := of(source, key)) is None:
-        collection = source[world.RECORD][key] = bpy.data.collections.new(f"PanFusion {key.title()}")
+        collection = source[world.RECORD][key] = bpy.data.collections.new(
+            f"PanFusion {key.title()}"
+        )
     thing = bpy.data.objects.new(name, data)
     thing[HELPER] = 1.0
     thing.lightgroup = source.lightgroup
@@ -33,7 +35,14 @@ def follow_panorama(thing: Object, source: World) -> None:
     _, foot = controls.source(source, "foot")
     drive(thing, "rotation_euler", 2, "r", r=controls.source(source, "rotation"))
     for axis, expression in enumerate(("x", "x", "x+h")):
-        drive(thing, "location", axis, expression, x=(source, f"{foot}[{axis}]"), h=controls.source(source, "height"))
+        drive(
+            thing,
+            "location",
+            axis,
+            expression,
+            x=(source, f"{foot}[{axis}]"),
+            h=controls.source(source, "height"),
+        )
 
 
 def is_shown(scene: Scene, key: str) -> bool:
@@ -41,12 +50,17 @@ def is_shown(scene: Scene, key: str) -> bool:
 
 
 def any_in(scene: Scene) -> bool:
-    """Whether the scene holds some world's lamps, as it does if the artist has changed the world by hand."""
+    """Whether the scene holds some world's lamps, as it does if the artist has changed the world by
+    hand.
+    """
     return not {of(one, LAMPS) for one in bpy.data.worlds}.isdisjoint(scene.collection.children)
 
 
 def _move_artists_own_out(ours: Collection) -> None:
-    """New objects go into the active collection, which may be one of these. They must not leave with it."""
+    """New objects go into the active collection, which may be one of these.
+
+    They must not leave with it.
+    """
     things = [thing for thing in ours.objects if HELPER not in thing]
     if ours.library or not (things or ours.children):
         return
@@ -75,12 +89,25 @@ def show(scene: Scene, key: str, enable: bool = True) -> None:
 
 def delete(source: World, key: str) -> None:
     """Unless a copy of the world has the same collection."""
-    if (collection := of(source, key)) is None or sum(of(one, key) == collection for one in bpy.data.worlds) > 1:
+    if (collection := of(source, key)) is None or sum(
+        of(one, key) == collection for one in bpy.data.worlds
+    ) > 1:
         return
-    things = [thing for thing in collection.objects if HELPER in thing and len(thing.users_collection) == 1]
+    things = [
+        thing
+        for thing in collection.objects
+        if HELPER in thing and len(thing.users_collection) == 1
+    ]
     data = {thing.data for thing in things if thing.data}
-    materials = {one for block in data for one in getattr(block, "materials", ()) if one and one.node_tree}
-    images = {node.image for one in materials for node in one.node_tree.nodes if getattr(node, "image", None)}
+    materials = {
+        one for block in data for one in getattr(block, "materials", ()) if one and one.node_tree
+    }
+    images = {
+        node.image
+        for one in materials
+        for node in one.node_tree.nodes
+        if getattr(node, "image", None)
+    }
     del source[world.RECORD][key]
     bpy.data.batch_remove(things)
     if collection.all_objects or collection.children:  # the artist's own are in it

@@ -22,13 +22,20 @@ def _unseen_in_eevee() -> Material:
 
 def _add_catcher(scene: Scene) -> Object:
     mesh = bpy.data.meshes.new("PanFusion Ground")
-    mesh.from_pydata([(math.cos(k * math.pi / 16), math.sin(k * math.pi / 16), 0) for k in range(32)], [], [range(32)])
+    mesh.from_pydata(
+        [(math.cos(k * math.pi / 16), math.sin(k * math.pi / 16), 0) for k in range(32)],
+        [],
+        [range(32)],
+    )
     mesh.materials.append(_unseen_in_eevee())
     catcher = helpers.add(scene, "shadow_catcher", mesh)
     catcher.is_shadow_catcher = True
     catcher.display_type = "WIRE"
-    # The panorama already holds the ground's own light, so the catcher must neither block nor bounce any.
-    catcher.visible_diffuse = catcher.visible_glossy = catcher.visible_shadow = catcher.visible_transmission = False
+    # The panorama already holds the ground's own light, so the catcher must neither block nor
+    # bounce any.
+    catcher.visible_diffuse = catcher.visible_glossy = catcher.visible_shadow = (
+        catcher.visible_transmission
+    ) = False
     return catcher
 
 

@@ -1,7 +1,7 @@
 """Keeps the objects that go with a scene's world: its sun lamp and its shadow catcher.
 
-The same object serves one world after another, so the artist's changes to it last. While it is not wanted it is out of
-the scene, and it is deleted only if it is still as it was made.
+The same object serves one world after another, so the artist's changes to it last. While it is not
+wanted it is out of the scene, and it is deleted only if it is still as it was made.
 """
 
 import hashlib
@@ -19,7 +19,15 @@ Role = Literal["sun_lamp", "shadow_catcher"]  # the scene's setting that points 
 
 _AS_MADE = "panfusion_as_made"  # the object's fingerprint when the add-on last changed it
 _HOMES = "panfusion_collections"  # the names of those that it was taken out of
-_NOT_EDITS = {"tag", "use_nodes", "is_runtime_data", "matrix_world", "matrix_local", "matrix_basis", "dimensions"}
+_NOT_EDITS = {
+    "tag",
+    "use_nodes",
+    "is_runtime_data",
+    "matrix_world",
+    "matrix_local",
+    "matrix_basis",
+    "dimensions",
+}
 
 
 def find(scene: Scene, role: Role) -> Object | None:
@@ -51,7 +59,11 @@ def _fingerprint(thing: Object) -> str:
         facts.append(len(tree.nodes))
     if isinstance(thing.data, Mesh):
         facts += [vertex.co[:] for vertex in thing.data.vertices[:64]]
-        facts += [len(thing.data.vertices), len(thing.data.polygons), [slot.name for slot in thing.material_slots]]
+        facts += [
+            len(thing.data.vertices),
+            len(thing.data.polygons),
+            [slot.name for slot in thing.material_slots],
+        ]
     return hashlib.sha256(repr(facts).encode()).hexdigest()
 
 
@@ -75,7 +87,9 @@ def add(scene: Scene, role: Role, data: ID) -> Object:
 def _is_shared(scene: Scene, role: Role, thing: Object) -> bool:
     """As it is after Linked Copy."""
     others = (other for other in bpy.data.scenes if other != scene)
-    return any(other in thing.users_scene or getattr(other.panfusion, role) == thing for other in others)
+    return any(
+        other in thing.users_scene or getattr(other.panfusion, role) == thing for other in others
+    )
 
 
 def _unlink(scene: Scene, thing: Object) -> None:
@@ -95,7 +109,8 @@ def _leave_to_others(scene: Scene, role: Role, thing: Object) -> Object:
     setattr(scene.panfusion, role, own)
     if was_as_made:
         note_as_made(own)
-    # In a collection that the scenes share, it can only be hidden. A driver would overrule its keyframes.
+    # In a collection that the scenes share, it can only be hidden. A driver would overrule its
+    # keyframes.
     if scene in thing.users_scene and not (thing.animation_data and thing.animation_data.action):
         switches = Switches(scene)
         switches.set(thing, "hide_render", True)
@@ -132,8 +147,12 @@ def put_away(scene: Scene, role: Role) -> None:
 
 
 def stop_following(source: World) -> None:
-    """Before a world is deleted: all that it drives keeps its last value, which would otherwise become 0."""
-    for curve in drivers_in(one for one in (*bpy.data.objects, *bpy.data.lights) if not one.library):
+    """Before a world is deleted: all that it drives keeps its last value, which would otherwise
+    become 0.
+    """
+    for curve in drivers_in(
+        one for one in (*bpy.data.objects, *bpy.data.lights) if not one.library
+    ):
         if any(variable.targets[0].id == source for variable in curve.driver.variables):
             value = curve.id_data.path_resolve(curve.data_path)
             if not isinstance(value, int | float):

@@ -5,7 +5,18 @@ from dataclasses import dataclass
 from bpy.types import Object, Scene, World
 
 from ..room.snapshot import HELPER
-from . import attached, controls, ground, helpers, material_edits, sharing, stand_in, sun_lamp, walls, world
+from . import (
+    attached,
+    controls,
+    ground,
+    helpers,
+    material_edits,
+    sharing,
+    stand_in,
+    sun_lamp,
+    walls,
+    world,
+)
 
 CARRIED = ("exposure", "temperature", "background", "blur")
 
@@ -18,7 +29,9 @@ class _Switches:
 
 
 def _clear(scene: Scene) -> _Switches:
-    """Take back what was done to the scene's world and walls, and say which switches the artist had on."""
+    """Take back what was done to the scene's world and walls, and say which switches the artist had
+    on.
+    """
     had = _Switches(
         sun=bool(helpers.find(scene, "sun_lamp")) and not world.lights_room(scene.world),
         ground=bool(helpers.find(scene, "shadow_catcher")),
@@ -32,7 +45,8 @@ def _clear(scene: Scene) -> _Switches:
 
 def _show_belongings(scene: Scene) -> None:
     attached.show(scene, attached.PLACE)
-    attached.show(scene, attached.LAMPS, world.lights_room(scene.world))  # a painted room's come with the projection
+    # A painted room's come with the projection.
+    attached.show(scene, attached.LAMPS, world.lights_room(scene.world))
     material_edits.update()
 
 
@@ -43,7 +57,8 @@ def carry_over(old: World | None, new: World, *more: str) -> None:
     if not before:
         return
     for name in (*CARRIED, *more):
-        # A view through the windows that was turned down must not darken painted walls, nor the other way round.
+        # A view through the windows that was turned down must not darken painted walls, nor the
+        # other way round.
         if name != "background" or world.lights_room(old) == world.lights_room(new):
             after[name].default_value = before[name].default_value
 
@@ -55,11 +70,15 @@ def switch(scene: Scene, new: World, stand_ins: frozenset[int] | None) -> None:
     world.show(scene, new)
     _show_belongings(scene)
     if stand_ins is None:
-        stand_ins = frozenset(entry.object.session_uid for entry in scene.panfusion.stand_ins if entry.object)
+        stand_ins = frozenset(
+            entry.object.session_uid for entry in scene.panfusion.stand_ins if entry.object
+        )
     is_place = attached.of(new, attached.PLACE) is not None  # it has a ground and walls of its own
     stand_in.let_light_through(scene, stand_ins, unseen=is_place)
     is_adjustable = not new.library and bool(controls.sockets(new))
-    sun_lamp.set_enabled(scene, is_adjustable and bool(record.get("sun", had.sun) and world.light(new)))
+    sun_lamp.set_enabled(
+        scene, is_adjustable and bool(record.get("sun", had.sun) and world.light(new))
+    )
     is_backdrop = is_adjustable and not (is_place or world.lights_room(new))
     if is_backdrop and had.ground:
         ground.set_enabled(scene, True)
@@ -87,5 +106,7 @@ def changed_objects(scene: Scene) -> list[Object]:
     return [
         thing
         for thing in scene.objects
-        if HELPER in thing or thing in stand_ins or any(slot.material in edited for slot in thing.material_slots)
+        if HELPER in thing
+        or thing in stand_ins
+        or any(slot.material in edited for slot in thing.material_slots)
     ]

@@ -1,7 +1,9 @@
-"""Two changes to the artist's materials: window glass lets the sun through, and a lawn does not turn the room green.
+"""Two changes to the artist's materials: window glass lets the sun through, and a lawn does not
+turn the room green.
 
-Each is a node group in front of the material's output. It acts only under a world that lights a room, so other scenes
-with the same material render as before. In Cycles, the camera sees the material as the artist made it.
+Each is a node group in front of the material's output. It acts only under a world that lights a
+room, so other scenes with the same material render as before. In Cycles, the camera sees the
+material as the artist made it.
 """
 
 import re
@@ -32,9 +34,14 @@ def _glass(g: Graph, own: NodeSocket, tint: NodeSocket, is_on: NodeSocket) -> li
     """For Cycles, where refraction stops the sun, and for EEVEE, where it would not show the view."""
     clear = g("BsdfTransparent", tint)
     # Rays that have bounced must pass straight too, or the light would be counted twice.
-    is_light = g.any_of(*map(g.light_path, ("Is Shadow Ray", "Is Diffuse Ray", "Diffuse Depth", "Glossy Depth")))
+    is_light = g.any_of(
+        *map(g.light_path, ("Is Shadow Ray", "Is Diffuse Ray", "Diffuse Depth", "Glossy Depth"))
+    )
     through = g("BsdfTransparent", g.vector("SCALE", tint, 0.96))  # each face reflects the rest
-    return [g("MixShader", g.math("MULTIPLY", is_on, is_light), own, through), g("MixShader", is_on, own, clear)]
+    return [
+        g("MixShader", g.math("MULTIPLY", is_on, is_light), own, through),
+        g("MixShader", is_on, own, clear),
+    ]
 
 
 def _lawn(g: Graph, own: NodeSocket, grey: NodeSocket, is_on: NodeSocket) -> list[NodeSocket]:
@@ -70,7 +77,14 @@ def _group(edit: Edit) -> NodeTree:
 
 def _node_in(material: Material) -> Node | None:
     nodes = material.node_tree.nodes if material.node_tree else ()
-    return next((node for node in nodes if node.type == "GROUP" and materials.EDIT in (node.node_tree or ())), None)
+    return next(
+        (
+            node
+            for node in nodes
+            if node.type == "GROUP" and materials.EDIT in (node.node_tree or ())
+        ),
+        None,
+    )
 
 
 def _insert(material: Material, edit: Edit) -> None:
@@ -80,7 +94,9 @@ def _insert(material: Material, edit: Edit) -> None:
     surface = materials.describe(material, reads_images=True)
     colour = surface.refracted if edit is Edit.GLASS else [surface.albedo @ LUMA] * 3
     g = Graph(material.node_tree)
-    node = g.node("Group", output.inputs[0].links[0].from_socket, (*colour, 1), node_tree=_group(edit))
+    node = g.node(
+        "Group", output.inputs[0].links[0].from_socket, (*colour, 1), node_tree=_group(edit)
+    )
     node.location = (output.location.x, output.location.y + 200)
     node[_HAD_SHADOWS] = material.use_transparent_shadow
     g.tree.links.new(node.outputs[0], output.inputs[0])
@@ -105,24 +121,41 @@ def _remove(material: Material, node: Node) -> None:
 def record(source: World, edit: Edit, edited: list[Material]) -> None:
     """Note the materials that a world needs changed."""
     source[SWITCH] = 1.0
-    source[world.RECORD][edit.value] = {str(index): material for index, material in enumerate(edited)}
+    source[world.RECORD][edit.value] = {
+        str(index): material for index, material in enumerate(edited)
+    }
 
 
 def needed_by(source: World | None) -> dict[Material, Edit]:
     stored = source[world.RECORD] if source and world.is_generated(source) else {}
-    return {material: edit for edit in Edit for material in stored.get(edit.value, {}).values() if material}
+    return {
+        material: edit
+        for edit in Edit
+        for material in stored.get(edit.value, {}).values()
+        if material
+    }
 
 
 def find_again(scene: Scene, source: World) -> None:
-    """An appended world brings copies of its materials, such as Glass.001. The scene's own are known by their names."""
+    """An appended world brings copies of its materials, such as Glass.001.
+
+    The scene's own are known by their names.
+    """
     needed = needed_by(source)
     if not needed or source.library:
         return
-    used = {slot.material for thing in objects_in(scene) for slot in thing.material_slots if slot.material}
+    used = {
+        slot.material
+        for thing in objects_in(scene)
+        for slot in thing.material_slots
+        if slot.material
+    }
     for edit in Edit:
         edited = [material for material, its_edit in needed.items() if its_edit is edit]
         missing = {_stem(material) for material in edited if material not in used}
-        record(source, edit, edited + [one for one in used - needed.keys() if _stem(one) in missing])
+        record(
+            source, edit, edited + [one for one in used - needed.keys() if _stem(one) in missing]
+        )
 
 
 def _stem(material: Material) -> str:
@@ -131,7 +164,11 @@ def _stem(material: Material) -> str:
 
 def update() -> None:
     """Make the changes that some scene's world needs, and take back all others."""
-    wanted = {material: edit for scene in bpy.data.scenes for material, edit in needed_by(scene.world).items()}
+    wanted = {
+        material: edit
+        for scene in bpy.data.scenes
+        for material, edit in needed_by(scene.world).items()
+    }
     for material in bpy.data.materials:
         if material.library:
             continue
@@ -140,4 +177,6 @@ def update() -> None:
             _insert(material, wanted[material])
         elif node is not None and material not in wanted:
             _remove(material, node)
-    bpy.data.batch_remove([one for one in bpy.data.node_groups if materials.EDIT in one and not one.users])
+    bpy.data.batch_remove(
+        [one for one in bpy.data.node_groups if materials.EDIT in one and not one.users]
+    )

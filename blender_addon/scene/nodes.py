@@ -1,4 +1,7 @@
-"""Builds shader nodes and drivers. Sockets are found by their place, since their names get translated."""
+"""Builds shader nodes and drivers.
+
+Sockets are found by their place, since their names get translated.
+"""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -25,7 +28,10 @@ def empty_tree(owner: World | Material) -> NodeTree:
 
 
 class Graph:
-    """Adds nodes in rows from left to right. Every input is a socket, a value, or None to leave it alone."""
+    """Adds nodes in rows from left to right.
+
+    Every input is a socket, a value, or None to leave it alone.
+    """
 
     def __init__(self, tree: NodeTree) -> None:
         self.tree = tree
@@ -36,7 +42,9 @@ class Graph:
         node.location = (count % 8 * 220, count // 8 * -320)
         for name, value in settings.items():
             setattr(node, name, value)
-        for socket, source in zip([one for one in node.inputs if one.enabled], inputs, strict=False):
+        for socket, source in zip(
+            [one for one in node.inputs if one.enabled], inputs, strict=False
+        ):
             if isinstance(source, bpy.types.NodeSocket):
                 self.tree.links.new(source, socket)
             elif source is not None:
@@ -45,7 +53,9 @@ class Graph:
 
     def __call__(self, kind: str, *inputs: Source, **settings: object) -> NodeSocket:
         """A new node's first output."""
-        return next(socket for socket in self.node(kind, *inputs, **settings).outputs if socket.enabled)
+        return next(
+            socket for socket in self.node(kind, *inputs, **settings).outputs if socket.enabled
+        )
 
     def math(self, operation: str, *inputs: Source) -> NodeSocket:
         return self("Math", *inputs, operation=operation)
@@ -60,8 +70,12 @@ class Graph:
         return self("LightPath")
 
     def light_path(self, identifier: str) -> bpy.types.NodeSocket:
-        """Blender 5 put new outputs among the old, so these are found by identifier, which is not translated."""
-        return next(socket for socket in self.node("LightPath").outputs if socket.identifier == identifier)
+        """Blender 5 put new outputs among the old, so these are found by identifier, which is not
+        translated.
+        """
+        return next(
+            socket for socket in self.node("LightPath").outputs if socket.identifier == identifier
+        )
 
     def any_of(self, *values: bpy.types.NodeSocket) -> bpy.types.NodeSocket:
         """1 if any of them is above 0."""
@@ -99,7 +113,9 @@ def follow_renames(world: World | None) -> None:
             for variable in curve.driver.variables:
                 target = variable.targets[0]
                 if target.id == world and target.data_path.startswith(old):
-                    target.data_path = f"node_tree.{node.path_from_id()}{target.data_path.removeprefix(old)}"
+                    target.data_path = (
+                        f"node_tree.{node.path_from_id()}{target.data_path.removeprefix(old)}"
+                    )
 
 
 def drivers_in(blocks: Iterable[ID]) -> Iterator[FCurve]:
@@ -110,7 +126,9 @@ def drivers_in(blocks: Iterable[ID]) -> Iterator[FCurve]:
 
 def driver_of(owner: bpy_struct, path: str, index: int = -1) -> FCurve | None:
     animation = owner.id_data.animation_data
-    return animation.drivers.find(owner.path_from_id(path), index=max(index, 0)) if animation else None
+    return (
+        animation.drivers.find(owner.path_from_id(path), index=max(index, 0)) if animation else None
+    )
 
 
 def undrive(owner: bpy_struct, path: str) -> None:

@@ -9,7 +9,15 @@ from bpy.types import ID, Collection, LayerCollection, Object, Scene
 from .sharing import contents, parts_of
 
 # What an override of ours may differ in, although the artist has not touched it.
-_OURS = ("visible_", "modifiers", "animation_data", "objects", "children", "instance_collection", "parent")
+_OURS = (
+    "visible_",
+    "modifiers",
+    "animation_data",
+    "objects",
+    "children",
+    "instance_collection",
+    "parent",
+)
 _LAYER_SETTINGS = ("exclude", "holdout", "indirect_only", "hide_viewport")
 
 _Place = tuple[int, ...]  # a view layer's number, and the collections that lead down from it
@@ -19,7 +27,9 @@ def _as_linked(block: ID) -> ID:
     return (block.override_library and block.override_library.reference) or block
 
 
-def _layer_collections(parent: LayerCollection, place: _Place) -> Iterator[tuple[_Place, LayerCollection]]:
+def _layer_collections(
+    parent: LayerCollection, place: _Place
+) -> Iterator[tuple[_Place, LayerCollection]]:
     for child in parent.children:
         inner = (*place, _as_linked(child.collection).session_uid)
         yield inner, child
@@ -28,15 +38,22 @@ def _layer_collections(parent: LayerCollection, place: _Place) -> Iterator[tuple
 
 @contextmanager
 def _keeping_view_layers() -> Iterator[None]:
-    """Blender forgets how a view layer shows a collection or an object when another takes its place."""
-    layers = [layer for scene in bpy.data.scenes if not scene.library for layer in scene.view_layers]
+    """Blender forgets how a view layer shows a collection or an object when another takes its
+    place.
+    """
+    layers = [
+        layer for scene in bpy.data.scenes if not scene.library for layer in scene.view_layers
+    ]
     settings = {
         place: {name: getattr(child, name) for name in _LAYER_SETTINGS}
         for number, layer in enumerate(layers)
         for place, child in _layer_collections(layer.layer_collection, (number,))
     }
     states = [
-        {_as_linked(one): (one.hide_get(view_layer=layer), one.select_get(view_layer=layer)) for one in layer.objects}
+        {
+            _as_linked(one): (one.hide_get(view_layer=layer), one.select_get(view_layer=layer))
+            for one in layer.objects
+        }
         for layer in layers
     ]
     yield
@@ -54,7 +71,9 @@ def _keeping_view_layers() -> Iterator[None]:
 
 
 def make_editable(scene: Scene, things: list[Object]) -> list[Object]:
-    """The same objects, with an override for each linked one, and for the linked collections that lead to it."""
+    """The same objects, with an override for each linked one, and for the linked collections that
+    lead to it.
+    """
     needed: dict[ID, None] = dict.fromkeys(thing for thing in things if thing.library)
     if not needed:
         return list(things)
@@ -63,13 +82,15 @@ def make_editable(scene: Scene, things: list[Object]) -> list[Object]:
             needed[block] = None
     made = {}
     with _keeping_view_layers():
-        for block in reversed(needed):  # a holder first, so that its use of the rest is local and can be changed
+        # A holder first, so that its use of the rest is local and can be changed.
+        for block in reversed(needed):
             made[block] = block.override_create(remap_local_usages=True)
             scene.panfusion.overrides.add().block = made[block]
     editable = [made.get(thing, thing) for thing in things]
     for thing in editable:
         if thing.override_library:
-            thing.override_library.is_system_override = False  # or Blender would take every change back
+            # Or Blender would take every change back.
+            thing.override_library.is_system_override = False
     return editable
 
 
@@ -85,7 +106,10 @@ def _is_edited(block: ID) -> bool:
 
 
 def release() -> None:
-    """Put the linked data back once no scene needs the overrides. If the artist has worked on any, all stay."""
+    """Put the linked data back once no scene needs the overrides.
+
+    If the artist has worked on any, all stay.
+    """
     scenes = [scene for scene in bpy.data.scenes if not scene.library]
     made = {one.block for scene in scenes for one in scene.panfusion.overrides if one.block}
     made = {block for block in made if block.override_library and block.override_library.reference}

@@ -1,4 +1,7 @@
-"""The mesh of an explorable world. It is in the scene for as long as its world is, and follows the world's controls."""
+"""The mesh of an explorable world.
+
+It is in the scene for as long as its world is, and follows the world's controls.
+"""
 
 import tempfile
 from pathlib import Path
@@ -18,21 +21,37 @@ def of(source: World | None) -> Collection | None:
 
 def check_importer() -> None:
     if "gltf" not in dir(bpy.ops.import_scene):
-        raise Problem("This needs Blender's glTF add-on. Turn on 'glTF 2.0 format' in Preferences > Add-ons")
+        raise Problem(
+            "This needs Blender's glTF add-on. Turn on 'glTF 2.0 format' in Preferences > Add-ons"
+        )
 
 
 def read_meshes(glb: bytes) -> list[Mesh]:
-    """In metres. The importer changes the selection and the mode, so it is given a scene of its own."""
-    kinds = (bpy.data.objects, bpy.data.materials, bpy.data.images, bpy.data.scenes, bpy.data.collections)
+    """In metres.
+
+    The importer changes the selection and the mode, so it is given a scene of its own.
+    """
+    kinds = (
+        bpy.data.objects,
+        bpy.data.materials,
+        bpy.data.images,
+        bpy.data.scenes,
+        bpy.data.collections,
+    )
     before = {one for kind in kinds for one in kind}
     scratch = bpy.data.scenes.new("PanFusion Import")
     layer = scratch.view_layers[0]
     try:
-        with tempfile.TemporaryDirectory() as folder, bpy.context.temp_override(scene=scratch, view_layer=layer):
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            bpy.context.temp_override(scene=scratch, view_layer=layer),
+        ):
             path = Path(folder, "scene.glb")
             path.write_bytes(glb)
             bpy.ops.import_scene.gltf(filepath=str(path), import_pack_images=False)
-        return [thing.data for thing in bpy.data.objects if thing not in before and thing.type == "MESH"]
+        return [
+            thing.data for thing in bpy.data.objects if thing not in before and thing.type == "MESH"
+        ]
     finally:
         bpy.data.batch_remove([one for kind in kinds for one in kind if one not in before])
 
@@ -41,7 +60,9 @@ def _material(source: World, image: Image, *, is_light: bool) -> Material:
     material = bpy.data.materials.new("PanFusion Lights" if is_light else "PanFusion Surfaces")
     material.cycles.emission_sampling = "FRONT_BACK" if is_light else "NONE"
     g = Graph(empty_tree(material))
-    grade = g.node("Group", g("TexImage", image=image, extension="EXTEND"), node_tree=controls.group("Grade"))
+    grade = g.node(
+        "Group", g("TexImage", image=image, extension="EXTEND"), node_tree=controls.group("Grade")
+    )
     g.node("OutputMaterial", g("Emission", grade.outputs[0]))
     sockets = dict(zip(controls.GRADE, grade.inputs, strict=False))
     for name in ("exposure", "temperature", "background"):

@@ -1,6 +1,7 @@
 """Lets scenes that share an object or a world each have their own value of a switch on it.
 
-While they agree, it is a plain value. Otherwise a driver reads it from the scene that is being rendered.
+While they agree, it is a plain value. Otherwise a driver reads it from the scene that is being
+rendered.
 """
 
 import secrets
@@ -20,11 +21,18 @@ def parts_of(block: ID) -> list[ID]:
     """What a collection holds, or an object instances."""
     if isinstance(block, Collection):
         return [*block.children, *block.objects]
-    return [block.instance_collection] if block.instance_type == "COLLECTION" and block.instance_collection else []
+    return (
+        [block.instance_collection]
+        if block.instance_type == "COLLECTION" and block.instance_collection
+        else []
+    )
 
 
 def contents(scene: Scene) -> list[ID]:
-    """A scene's collections and objects, also within instances. Each comes after all that it holds."""
+    """A scene's collections and objects, also within instances.
+
+    Each comes after all that it holds.
+    """
     found: dict[ID, None] = {}
     entered: set[ID] = set()
 
@@ -48,7 +56,12 @@ def objects_in(scene: Scene) -> set[Object]:
 
 def own_collections(scene: Scene) -> list[Collection]:
     """Those that can be changed without changing another scene."""
-    shared = {one for other in bpy.data.scenes if other != scene for one in other.collection.children_recursive}
+    shared = {
+        one
+        for other in bpy.data.scenes
+        if other != scene
+        for one in other.collection.children_recursive
+    }
     children = scene.collection.children_recursive
     return [scene.collection, *(one for one in children if one not in shared and not one.library)]
 
@@ -92,7 +105,8 @@ class Switches:
         setattr(owner, name, value)
         if all(other == value for other in values.values()):
             return
-        key = secrets.token_hex(6)  # a new one, since a duplicate of the object may go on using the old
+        # A new one, since a duplicate of the object may go on using the old.
+        key = secrets.token_hex(6)
         for scene, own in (values | {self._scene: value}).items():
             if own == value and not scene.library:
                 if VALUES not in scene:
@@ -104,7 +118,11 @@ class Switches:
 def forget_unused() -> None:
     """Drop the scenes' values that no driver reads any more."""
     scenes = [scene for scene in bpy.data.scenes if VALUES in scene and not scene.library]
-    owners = [*bpy.data.objects, *(one.node_tree for one in bpy.data.worlds if one.node_tree)] if scenes else []
+    owners = (
+        [*bpy.data.objects, *(one.node_tree for one in bpy.data.worlds if one.node_tree)]
+        if scenes
+        else []
+    )
     used = {_key(target) for target in _targets(drivers_in(owners))}
     for scene in scenes:
         for key in set(scene[VALUES].keys()) - used:

@@ -1,7 +1,8 @@
 """Lets the world's light through the room, which would otherwise leave everything inside it black.
 
-The room stays visible to the camera and still receives shadows. Each object remembers how it was, so that a duplicate
-does too. The scene has a copy of that, since Blender does not save a library override's new properties.
+The room stays visible to the camera and still receives shadows. Each object remembers how it was,
+so that a duplicate does too. The scene has a copy of that, since Blender does not save a library
+override's new properties.
 """
 
 import json
@@ -13,7 +14,13 @@ from ..room.snapshot import OWN_VISIBILITY
 from . import overrides, sharing
 from .world import RECORD
 
-_RAYS = ("visible_diffuse", "visible_glossy", "visible_transmission", "visible_volume_scatter", "visible_shadow")
+_RAYS = (
+    "visible_diffuse",
+    "visible_glossy",
+    "visible_transmission",
+    "visible_volume_scatter",
+    "visible_shadow",
+)
 
 
 def recall() -> None:
@@ -22,8 +29,13 @@ def recall() -> None:
         for entry in scene.panfusion.stand_ins:
             thing = entry.object
             if thing and thing.override_library and OWN_VISIBILITY not in thing:
-                as_linked = {ray: getattr(thing.override_library.reference, ray) for ray in (*_RAYS, "visible_camera")}
-                thing[OWN_VISIBILITY] = json.loads(entry.visibility) if entry.visibility else as_linked
+                as_linked = {
+                    ray: getattr(thing.override_library.reference, ray)
+                    for ray in (*_RAYS, "visible_camera")
+                }
+                thing[OWN_VISIBILITY] = (
+                    json.loads(entry.visibility) if entry.visibility else as_linked
+                )
 
 
 def _put_back(scene: Scene, switches: sharing.Switches) -> None:
@@ -31,7 +43,9 @@ def _put_back(scene: Scene, switches: sharing.Switches) -> None:
     things = {entry.object for entry in scene.panfusion.stand_ins if entry.object}
     things.update(scene.objects)  # a wall that was duplicated since is a stand-in too
     scene.panfusion.stand_ins.clear()
-    still_needed = {entry.object for other in bpy.data.scenes for entry in other.panfusion.stand_ins}
+    still_needed = {
+        entry.object for other in bpy.data.scenes for entry in other.panfusion.stand_ins
+    }
     for thing in things:
         if OWN_VISIBILITY in thing and not thing.library:
             for ray in {*_RAYS, "visible_camera"} & set(thing[OWN_VISIBILITY]):
@@ -41,9 +55,14 @@ def _put_back(scene: Scene, switches: sharing.Switches) -> None:
 
 
 def let_light_through(scene: Scene, session_uids: frozenset[int], *, unseen: bool = False) -> None:
-    """Make these objects, and no others, the scene's stand-in room. `unseen` hides them from the camera too."""
+    """Make these objects, and no others, the scene's stand-in room.
+
+    `unseen` hides them from the camera too.
+    """
     rays = (*_RAYS, "visible_camera") if unseen else _RAYS
-    things = overrides.make_editable(scene, [one for one in bpy.data.objects if one.session_uid in session_uids])
+    things = overrides.make_editable(
+        scene, [one for one in bpy.data.objects if one.session_uid in session_uids]
+    )
     switches = sharing.Switches(scene)
     _put_back(scene, switches)
     for thing in things:
@@ -63,7 +82,10 @@ def restore(scene: Scene) -> None:
 
 
 def note_room(scene: Scene, source: World, session_uids: frozenset[int]) -> None:
-    """The scene knows a world's room even if that is renamed. The world has the names, for other scenes and files."""
+    """The scene knows a world's room even if that is renamed.
+
+    The world has the names, for other scenes and files.
+    """
     things = [one for one in bpy.data.objects if one.session_uid in session_uids]
     source[RECORD]["room"] = [thing.name for thing in things]
     for thing in things:
@@ -82,7 +104,8 @@ def room_of(scene: Scene, source: World) -> frozenset[int] | None:
         if not wanted:  # it was made with no stand-in room
             return frozenset()
         things = {thing for thing in shown if thing.name in wanted}
-        if len(things) < len(wanted) and scene.panfusion.stand_ins:  # the present stand-ins are the better guess
+        # The present stand-ins are the better guess.
+        if len(things) < len(wanted) and scene.panfusion.stand_ins:
             return None
     return frozenset(thing.session_uid for thing in things) or None
 

@@ -1,7 +1,8 @@
-"""A sun lamp that gives exactly the light that it takes out of its world, and follows the world's controls.
+"""A sun lamp that gives exactly the light that it takes out of its world, and follows the world's
+controls.
 
-The world gives its sun up only in a render that has the lamp, and the lamp shines only under that world. So the sun is
-there once, wherever either of them is linked, appended or hidden.
+The world gives its sun up only in a render that has the lamp, and the lamp shines only under that
+world. So the sun is there once, wherever either of them is linked, appended or hidden.
 """
 
 import math
@@ -19,11 +20,16 @@ from .nodes import Lookup, Variable, drive, driver_of, undrive
 
 PAIR = "panfusion_sun"  # a number that a world and its lamps have in common
 _ANGLE = "panfusion_angle"  # what the add-on last made the lamp's angle
-_MAX_LAMPS = 10  # of one world, for the length of its driver. In a scene with a further one, the world keeps its sun
+# Of one world, for the length of its driver. In a scene with a further one, the world keeps its
+# sun.
+_MAX_LAMPS = 10
 
 
 def _pass_linked_glass(source: World, lamp: Object) -> None:
-    """A linked material cannot be changed. So the lamp is told to ignore the objects that are all of such glass."""
+    """A linked material cannot be changed.
+
+    So the lamp is told to ignore the objects that are all of such glass.
+    """
     linking = lamp.light_linking
     earlier = {linking.blocker_collection, linking.receiver_collection} - {None}
     if any(HELPER not in collection for collection in earlier):  # the artist's own light linking
@@ -31,9 +37,15 @@ def _pass_linked_glass(source: World, lamp: Object) -> None:
     linking.blocker_collection = linking.receiver_collection = None
     bpy.data.batch_remove([collection for collection in earlier if not collection.users])
     needed = material_edits.needed_by(source)
-    linked = {material for material, edit in needed.items() if material.library and edit is material_edits.Edit.GLASS}
+    linked = {
+        material
+        for material, edit in needed.items()
+        if material.library and edit is material_edits.Edit.GLASS
+    }
     panes = [one for one in bpy.data.objects if one.material_slots] if linked else []
-    if panes := [one for one in panes if all(slot.material in linked for slot in one.material_slots)]:
+    if panes := [
+        one for one in panes if all(slot.material in linked for slot in one.material_slots)
+    ]:
         blockers = linking.blocker_collection = bpy.data.collections.new("PanFusion Glass")
         blockers[HELPER] = 1.0
         linking.receiver_collection = blockers  # or its light would also come through by refraction
@@ -61,7 +73,9 @@ def _follow(lamp: Object, source: World, *, is_new: bool = False) -> None:
     x, y, z = light["direction"]
     if was_as_made:
         lamp.lightgroup = source.lightgroup
-        lamp.location = Vector(controls.sockets(source)["foot"].default_value) + 3 * Vector((x, y, z))
+        lamp.location = Vector(controls.sockets(source)["foot"].default_value) + 3 * Vector(
+            (x, y, z)
+        )
     if is_new or driver_of(lamp, "rotation_euler", 2) is not None:
         lamp.rotation_euler = (math.acos(max(-1, min(1, z))), 0, 0)
     turn = math.atan2(y, x) + math.pi / 2
@@ -80,7 +94,10 @@ def _follow(lamp: Object, source: World, *, is_new: bool = False) -> None:
 
 
 def _watch(source: World, lamps: list[Object]) -> None:
-    """Have the world give its sun up where one of the lamps renders. A view layer finds its objects only by name."""
+    """Have the world give its sun up where one of the lamps renders.
+
+    A view layer finds its objects only by name.
+    """
     taken = controls.sockets(source).get("sun_out")
     if taken is None:
         return
@@ -92,7 +109,9 @@ def _watch(source: World, lamps: list[Object]) -> None:
         variables[f"h{number}"] = Lookup("ACTIVE_VIEW_LAYER", f"{path}.hide_render")
         terms.append(f"(p{number}=={source[PAIR]})*(1-h{number})")
     curve = driver_of(taken, "default_value")
-    watched = [variable.targets[0].data_path for variable in curve.driver.variables] if curve else []
+    watched = (
+        [variable.targets[0].data_path for variable in curve.driver.variables] if curve else []
+    )
     if watched == [lookup.path for lookup in variables.values()]:
         return
     if terms:
@@ -105,7 +124,10 @@ def _watch(source: World, lamps: list[Object]) -> None:
 
 
 def _adopt_older_lamp(source: World) -> None:
-    """Version 0.3 had the world's driver point at its lamp, wherever that was. The lamp itself is left as it is."""
+    """Version 0.3 had the world's driver point at its lamp, wherever that was.
+
+    The lamp itself is left as it is.
+    """
     taken = controls.sockets(source).get("sun_out")
     curve = taken and driver_of(taken, "default_value")
     lamp = curve.driver.variables[0].targets[0].id if curve and curve.driver.variables else None
@@ -115,9 +137,16 @@ def _adopt_older_lamp(source: World) -> None:
 
 
 def update() -> None:
-    """Have every world watch the lamps that follow it. It changes nothing unless one came, went or was renamed."""
-    pointed_at = [(scene, scene.panfusion.sun_lamp) for scene in bpy.data.scenes if scene.panfusion.sun_lamp]
-    lamps = {lamp for scene, lamp in pointed_at if scene.collection.all_objects.get(lamp.name) == lamp}
+    """Have every world watch the lamps that follow it.
+
+    It changes nothing unless one came, went or was renamed.
+    """
+    pointed_at = [
+        (scene, scene.panfusion.sun_lamp) for scene in bpy.data.scenes if scene.panfusion.sun_lamp
+    ]
+    lamps = {
+        lamp for scene, lamp in pointed_at if scene.collection.all_objects.get(lamp.name) == lamp
+    }
     for source in bpy.data.worlds:
         if not world.is_generated(source) or source.library or not source.node_tree:
             continue
@@ -130,7 +159,9 @@ def update() -> None:
 
 
 def refresh_viewport(scene: Scene, depsgraph: Depsgraph) -> None:
-    """Blender does not run the world's driver again when the lamp's collection is excluded, or comes back."""
+    """Blender does not run the world's driver again when the lamp's collection is excluded, or
+    comes back.
+    """
     lamp = scene.panfusion.sun_lamp
     taken = controls.sockets(scene.world).get("sun_out")
     if lamp is not None and taken is not None and lamp.get(PAIR) == scene.world.get(PAIR):
@@ -144,9 +175,13 @@ def set_enabled(scene: Scene, enable: bool) -> None:
     if enable:
         world.controls_of(scene.world)
         if world.light(scene.world) is None:
-            raise Problem("No sun or main light stands out in this world, so there is none to match")
+            raise Problem(
+                "No sun or main light stands out in this world, so there is none to match"
+            )
         earlier = helpers.take(scene, "sun_lamp")
-        lamp = earlier or helpers.add(scene, "sun_lamp", bpy.data.lights.new("PanFusion Sun", "SUN"))
+        lamp = earlier or helpers.add(
+            scene, "sun_lamp", bpy.data.lights.new("PanFusion Sun", "SUN")
+        )
         _follow(lamp, scene.world, is_new=earlier is None)
     else:
         helpers.put_away(scene, "sun_lamp")

@@ -15,11 +15,21 @@ from . import controls
 from .nodes import Graph, drive, empty_tree, input_variable
 
 # Linear Rec.709 in Blender's own colour configuration, and in the ACES and AgX ones.
-_LINEAR_709 = ("Linear Rec.709", "Linear Rec.709 (sRGB)", "Utility - Linear - sRGB", "Linear BT.709", "lin_rec709")
+_LINEAR_709 = (
+    "Linear Rec.709",
+    "Linear Rec.709 (sRGB)",
+    "Utility - Linear - sRGB",
+    "Linear BT.709",
+    "lin_rec709",
+)
 _MIST = ("use_mist", "intensity", "start", "depth", "height", "falloff")
-_HALF_SAFE = 65_504 / 4  # a sun's mean radiance: its peak is higher, and the artist may raise the exposure
+# A sun's mean radiance: its peak is higher, and the artist may raise the exposure.
+_HALF_SAFE = 65_504 / 4
 RECORD = "panfusion"
-NO_CONTROLS = "This world lacks PanFusion's node groups, which hold the controls. Generate it again to adjust it"
+NO_CONTROLS = (
+    "This world lacks PanFusion's node groups, which hold the controls. "
+    "Generate it again to adjust it"
+)
 
 Settings = dict[str, str | int | float]  # those of the panel that a world remembers
 
@@ -52,7 +62,9 @@ def set_picture(preview: ImagePreview, picture: np.ndarray) -> None:
     for kind, step in (("image", 1), ("icon", max(1, picture.shape[1] // 32))):
         pixels = np.dstack([picture, np.full(picture.shape[:2], 255, np.uint8)])[::-step, ::step]
         setattr(preview, f"{kind}_size", pixels.shape[1::-1])
-        getattr(preview, f"{kind}_pixels").foreach_set(np.ascontiguousarray(pixels).view(np.int32).ravel())
+        getattr(preview, f"{kind}_pixels").foreach_set(
+            np.ascontiguousarray(pixels).view(np.int32).ravel()
+        )
 
 
 def _solid_angle(radius: float) -> float:
@@ -60,7 +72,10 @@ def _solid_angle(radius: float) -> float:
 
 
 def create(exr: bytes, digest: str, header: dict[str, str], settings: Settings) -> World:
-    """A new world with the panorama packed into it. `settings` are the panel's, to be used again."""
+    """A new world with the panorama packed into it.
+
+    `settings` are the panel's, to be used again.
+    """
     name = " ".join(str(settings.get("prompt", "Panorama")).split())[:48]
     world = bpy.data.worlds.new(name)
     g = Graph(empty_tree(world))
@@ -93,16 +108,23 @@ def is_generated(world: World | None) -> bool:
 
 def lights_room(world: bpy.types.World | None) -> bool:
     """Whether it is the outside of a room or a building whose walls are solid."""
-    return world is not None and is_generated(world) and world[RECORD].get("use") in ("LIGHT", "EXTERIOR")
+    return (
+        world is not None
+        and is_generated(world)
+        and world[RECORD].get("use") in ("LIGHT", "EXTERIOR")
+    )
 
 
 def add_eevee_output(world: bpy.types.World) -> None:
     """To a world that `create` has just made."""
-    if any(node.type == "OUTPUT_WORLD" and node.target == "EEVEE" for node in world.node_tree.nodes):
+    if any(
+        node.type == "OUTPUT_WORLD" and node.target == "EEVEE" for node in world.node_tree.nodes
+    ):
         return
     g = Graph(world.node_tree)
     grade = controls.sockets(world)["gain"].node
-    strength = grade.outputs[0].links[0].to_node.inputs[1]  # an artist who changes it means both engines
+    # An artist who changes it means both engines.
+    strength = grade.outputs[0].links[0].to_node.inputs[1]
     background = g.node("Background", grade.outputs[1])
     drive(background.inputs[1], "default_value", -1, "x", x=input_variable(world, strength))
     g.node("OutputWorld", background.outputs[0], target="EEVEE")
@@ -114,30 +136,44 @@ def light(world: World) -> MainLight | None:
 
 def stored_settings(world: World) -> Settings:
     record = world[RECORD]
-    return {"prompt": record["prompt"], "seed": record["seed"]} | json.loads(record.get("settings", "{}"))
+    return {"prompt": record["prompt"], "seed": record["seed"]} | json.loads(
+        record.get("settings", "{}")
+    )
 
 
 def texture(world: World | None) -> Node:
     """The node that holds a world's panorama, whoever made the world."""
     nodes = world.node_tree.nodes if world and world.node_tree else ()
-    if node := next((node for node in nodes if node.type == "TEX_ENVIRONMENT" and node.image), None):
+    if node := next(
+        (node for node in nodes if node.type == "TEX_ENVIRONMENT" and node.image), None
+    ):
         return node
-    raise Problem("The world has no panorama. Generate one first, or give it an Environment Texture")
+    raise Problem(
+        "The world has no panorama. Generate one first, or give it an Environment Texture"
+    )
 
 
 def file_of(image: Image) -> bytes:
     if image.is_dirty or image.source != "FILE":
         raise Problem(f"The image '{image.name}' is not a saved file. Save it first")
     try:
-        return image.packed_file.data if image.packed_file else Path(image.filepath_from_user()).read_bytes()
+        return (
+            image.packed_file.data
+            if image.packed_file
+            else Path(image.filepath_from_user()).read_bytes()
+        )
     except OSError as error:
-        raise Problem(f"The image '{image.name}' cannot be read: {error.strerror}. Find its file again") from error
+        raise Problem(
+            f"The image '{image.name}' cannot be read: {error.strerror}. Find its file again"
+        ) from error
 
 
 def controls_of(world: World | None) -> dict[str, NodeSocket]:
     """A generated world's controls, to be changed."""
     if world is None or not is_generated(world):
-        raise Problem("The scene's world was not generated here. Generate one, or apply one from the history")
+        raise Problem(
+            "The scene's world was not generated here. Generate one, or apply one from the history"
+        )
     if world.library:
         raise Problem("The world is linked from another file. Make it local first")
     if not controls.sockets(world):

@@ -22,11 +22,15 @@ def is_missing() -> bool:
 def _installation(layout: UILayout) -> None:
     row = layout.row()
     if installer.python() is None:
-        row.label(text="Not installed" if is_missing() else "Not installed by the add-on", icon="INFO")
+        row.label(
+            text="Not installed" if is_missing() else "Not installed by the add-on", icon="INFO"
+        )
         row.operator("panfusion.install", icon="IMPORT")
     else:
         outdated = installer.is_outdated()
-        row.label(text="Installed, for another version" if outdated else "Installed", icon="CHECKMARK")
+        row.label(
+            text="Installed, for another version" if outdated else "Installed", icon="CHECKMARK"
+        )
         if outdated:
             row.operator("panfusion.install", text="Update Backend", icon="FILE_REFRESH")
         row.operator("panfusion.uninstall", icon="TRASH")
@@ -43,11 +47,17 @@ def _models(layout: UILayout, is_local: bool, in_use: str) -> None:
         icon = "CHECKMARK" if model.installed else "BLANK1"
         if model.default:
             icon = "SOLO_ON"
-        text.label(text=f"{model.name}, {model.gigabytes:g} GB. Fits: {model.fits}", icon=icon, translate=False)
+        text.label(
+            text=f"{model.name}, {model.gigabytes:g} GB. Fits: {model.fits}",
+            icon=icon,
+            translate=False,
+        )
         text.label(text=f"Licence: {model.licence}", icon="BLANK1", translate=False)
         line = line.row(align=True)
         if model.installed and model.kind == "panorama":
-            choose = line.operator("wm.context_set_string", text="Use", depress=model.name == in_use)
+            choose = line.operator(
+                "wm.context_set_string", text="Use", depress=model.name == in_use
+            )
             choose.data_path = "scene.panfusion.model"
             choose.value = model.name
         if is_local and model.installed and model.name != "starter":

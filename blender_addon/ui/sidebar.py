@@ -45,9 +45,12 @@ def _outcome(layout: UILayout, context: Context) -> None:
     if record["use"] != "NO_ROOM":
         row = box.row(align=True)
         is_painted = record["use"] == "PAINT"
-        other = row.operator("panfusion.generate", text="Light It Instead" if is_painted else "Paint It Instead")
+        other = row.operator(
+            "panfusion.generate", text="Light It Instead" if is_painted else "Paint It Instead"
+        )
         other.room_use = "LIGHT" if is_painted else "PAINT"
-        other.prompt = context.scene.panfusion.prompt or record["prompt"]  # a script may have made the world
+        # A script may have made the world.
+        other.prompt = context.scene.panfusion.prompt or record["prompt"]
         row.operator("panfusion.select_changed", text="", icon="RESTRICT_SELECT_OFF")
 
 
@@ -68,9 +71,13 @@ class GeneratePanel(_Sidebar, bpy.types.Panel):
             column.prop(options, "collection")
         if options.room != "NONE":
             column.prop(options, "room_use")
-            if options.room_use == "LIGHT" or (options.room_use == "AUTO" and world.lights_room(context.scene.world)):
+            if options.room_use == "LIGHT" or (
+                options.room_use == "AUTO" and world.lights_room(context.scene.world)
+            ):
                 outside = layout.column(align=True)
-                outside.label(text="Outside" if options.own_outside() else "Outside, from the prompt")
+                outside.label(
+                    text="Outside" if options.own_outside() else "Outside, from the prompt"
+                )
                 outside.prop(options, "outside", text="", placeholder="A garden on a sunny day")
 
         row = layout.row()
@@ -80,14 +87,27 @@ class GeneratePanel(_Sidebar, bpy.types.Panel):
         elif is_missing():
             row.operator("panfusion.install", icon="IMPORT")
         else:
-            text = {"NEW": "Generate", "VARY": "Vary", "REPAINT": "Repaint", "PHOTO": "Grow from Photo"}[options.mode]
+            text = {
+                "NEW": "Generate",
+                "VARY": "Vary",
+                "REPAINT": "Repaint",
+                "PHOTO": "Grow from Photo",
+            }[options.mode]
             row.operator("panfusion.generate", text=text, icon="WORLD")
         _outcome(layout, context)
         if activity.needs_download:
-            layout.operator("panfusion.generate", text="Download and Generate", icon="IMPORT").download = True
-            layout.operator("panfusion.generate", text="Use the Small Starter Model").model = "starter"
+            layout.operator(
+                "panfusion.generate", text="Download and Generate", icon="IMPORT"
+            ).download = True
+            layout.operator(
+                "panfusion.generate", text="Use the Small Starter Model"
+            ).model = "starter"
         _pictures(layout, context)
-        if world.is_generated(context.scene.world) or options.stand_ins or attached.any_in(context.scene):
+        if (
+            world.is_generated(context.scene.world)
+            or options.stand_ins
+            or attached.any_in(context.scene)
+        ):
             layout.operator("panfusion.restore", icon="LOOP_BACK")
 
 
@@ -111,7 +131,9 @@ class OptionsPanel(_Subpanel, bpy.types.Panel):
         column.separator()
         column.prop(options, "model", placeholder="The best installed")
         column.prop(options, "quality")
-        column.prop(options, "size_preset" if options.size_preset != "AUTO" or not options.size else "size")
+        column.prop(
+            options, "size_preset" if options.size_preset != "AUTO" or not options.size else "size"
+        )
         column.prop(options, "detail")
 
 
@@ -154,10 +176,16 @@ class EditPanel(_Subpanel, bpy.types.Panel):
             widgets.paragraph(column, context, hint)
         elif options.mode == "PHOTO":
             column.template_ID(options, "photo", open="image.open")
-            widgets.paragraph(column, context, "The photo goes where the scene's camera looks, as wide as its lens")
+            widgets.paragraph(
+                column,
+                context,
+                "The photo goes where the scene's camera looks, as wide as its lens",
+            )
 
 
-def _toggle(layout: UILayout, operator: str, is_on: bool, icon: str, *, possible: bool = True) -> None:
+def _toggle(
+    layout: UILayout, operator: str, is_on: bool, icon: str, *, possible: bool = True
+) -> None:
     row = layout.row()
     row.enabled = possible or is_on
     row.operator(f"panfusion.{operator}", icon=icon, depress=is_on).enable = not is_on
@@ -189,11 +217,23 @@ class AdjustPanel(_Sidebar, bpy.types.Panel):
 
         sliders("rotation", "exposure", "temperature", "background", "blur")
         has_light = world.light(scene.world) is not None
-        _toggle(layout, "sun_lamp", bool(helpers.find(scene, "sun_lamp")), "LIGHT_SUN", possible=has_light)
+        _toggle(
+            layout,
+            "sun_lamp",
+            bool(helpers.find(scene, "sun_lamp")),
+            "LIGHT_SUN",
+            possible=has_light,
+        )
         if place.of(scene.world) is not None:
             return
         if not is_lit:
-            _toggle(layout, "project", walls.is_projected(scene), "HOME", possible=walls.can_project(scene))
+            _toggle(
+                layout,
+                "project",
+                walls.is_projected(scene),
+                "HOME",
+                possible=walls.can_project(scene),
+            )
         grounded = sockets["ground"].default_value > 0
         _toggle(layout, "ground", grounded, "VIEW_PERSPECTIVE")
         if grounded:
@@ -207,7 +247,11 @@ class ExplorePanel(_Sidebar, bpy.types.Panel):
     @classmethod
     def poll(cls, context: Context) -> bool:
         source = context.scene.world
-        return world.is_generated(source) and not world.lights_room(source) and place.of(source) is None
+        return (
+            world.is_generated(source)
+            and not world.lights_room(source)
+            and place.of(source) is None
+        )
 
     def draw(self, context: Context) -> None:
         self.layout.operator("panfusion.explore", icon="VIEW_CAMERA")
@@ -220,7 +264,14 @@ class HistoryList(bpy.types.UIList):
     bl_idname = "PANFUSION_UL_history"
 
     def draw_item(
-        self, context: Context, layout: UILayout, data: BlendData, item: World, icon: int, owner: object, name: str
+        self,
+        context: Context,
+        layout: UILayout,
+        data: BlendData,
+        item: World,
+        icon: int,
+        owner: object,
+        name: str,
     ) -> None:
         icon = item.preview.icon_id if item.preview else 0
         layout.label(text=item[world.RECORD]["prompt"], icon_value=icon, translate=False)
@@ -229,10 +280,15 @@ class HistoryList(bpy.types.UIList):
         if item == context.scene.world:
             layout.label(text="", icon="CHECKMARK")
 
-    def filter_items(self, context: Context, data: BlendData, name: str) -> tuple[list[int], list[int]]:
+    def filter_items(
+        self, context: Context, data: BlendData, name: str
+    ) -> tuple[list[int], list[int]]:
         """Generated worlds only, the newest first."""
         records = [one.get(world.RECORD) for one in getattr(data, name)]
-        shown = [bool(record) and self.filter_name.lower() in record["prompt"].lower() for record in records]
+        shown = [
+            bool(record) and self.filter_name.lower() in record["prompt"].lower()
+            for record in records
+        ]
         ages = [-record.get("made", 0) if record else 0 for record in records]
         order = bpy.types.UI_UL_list.sort_items_helper(list(enumerate(ages)), itemgetter(1))
         return [self.bitflag_filter_item if one else 0 for one in shown], order
@@ -250,7 +306,9 @@ class HistoryPanel(_Sidebar, bpy.types.Panel):
         layout = self.layout
         options = context.scene.panfusion
         worlds = bpy.data.worlds
-        layout.template_list(HistoryList.bl_idname, "", bpy.data, "worlds", options, "history_index", rows=3)
+        layout.template_list(
+            HistoryList.bl_idname, "", bpy.data, "worlds", options, "history_index", rows=3
+        )
         chosen = worlds[options.history_index] if 0 <= options.history_index < len(worlds) else None
         if chosen is None or not world.is_generated(chosen):
             return
@@ -264,7 +322,9 @@ class HistoryPanel(_Sidebar, bpy.types.Panel):
         }.items():
             row.operator(f"panfusion.{name}", text="", icon=icon).world = chosen.name
         if chosen.preview:
-            layout.template_icon(chosen.preview.icon_id, scale=min(widgets.columns_of(context) - 3, 12))
+            layout.template_icon(
+                chosen.preview.icon_id, scale=min(widgets.columns_of(context) - 3, 12)
+            )
         record = chosen[world.RECORD]
         facts = [f"Seed {record['seed']}", record.get("model"), record.get("licence")]
         widgets.paragraph(layout, context, ", ".join(filter(None, facts)), margin=7)

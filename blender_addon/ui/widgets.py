@@ -25,10 +25,16 @@ def columns_of(context: Context) -> float:
     return context.region.width / (context.preferences.system.ui_scale or 1) / 20
 
 
-def paragraph(layout: UILayout, context: Context, text: str, icon: str = "NONE", margin: int = 11) -> None:
+def paragraph(
+    layout: UILayout, context: Context, text: str, icon: str = "NONE", margin: int = 11
+) -> None:
     column = layout.column(align=True)
-    for index, line in enumerate(textwrap.wrap(text, max(12, int(columns_of(context) * 3.05) - margin))):
-        column.label(text=line, icon="BLANK1" if index and icon != "NONE" else icon, translate=False)
+    for index, line in enumerate(
+        textwrap.wrap(text, max(12, int(columns_of(context) * 3.05) - margin))
+    ):
+        column.label(
+            text=line, icon="BLANK1" if index and icon != "NONE" else icon, translate=False
+        )
 
 
 def progress(layout: UILayout) -> None:
@@ -45,7 +51,10 @@ def note(layout: UILayout, context: Context) -> None:
 
 
 def picture(place: str) -> int:
-    """The icon of one of the activity's pictures. Blender caches an icon, so each new picture gets a new one."""
+    """The icon of one of the activity's pictures.
+
+    Blender caches an icon, so each new picture gets a new one.
+    """
     if not _previews:
         _previews.append(bpy.utils.previews.new())
     previews = _previews[0]

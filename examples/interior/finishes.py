@@ -38,9 +38,15 @@ def _noise(material: Material, scale: tuple[float, float, float]) -> NodeSocket:
     return _node(material, "TexNoise", {"Vector": stretched, "Scale": 1, "Detail": 3}).outputs[0]
 
 
-def _shade(material: Material, surface: Node, colour: Colour | NodeSocket, factor: NodeSocket, dark: float) -> None:
+def _shade(
+    material: Material, surface: Node, colour: Colour | NodeSocket, factor: NodeSocket, dark: float
+) -> None:
     first = colour if isinstance(colour, NodeSocket) else (*colour, 1)
-    inputs = {"Factor_Float": factor, "A_Color": first, "B_Color": (dark, dark * 0.95, dark * 0.9, 1)}
+    inputs = {
+        "Factor_Float": factor,
+        "A_Color": first,
+        "B_Color": (dark, dark * 0.95, dark * 0.9, 1),
+    }
     mix = _node(material, "Mix", inputs, data_type="RGBA", blend_type="MULTIPLY")
     material.node_tree.links.new(mix.outputs[2], _input(surface, "Base Color"))
 
@@ -90,9 +96,15 @@ def glass() -> Material:
 def sheer() -> Material:
     material, surface = _principled("Sheer", (0.85, 0.83, 0.8), 0.9)
     glow = _node(material, "BsdfTranslucent", {"Color": (0.85, 0.83, 0.8, 1)})
-    cloth = _node(material, "MixShader", {"Shader": surface.outputs[0], "Shader_001": glow.outputs[0]})
+    cloth = _node(
+        material, "MixShader", {"Shader": surface.outputs[0], "Shader_001": glow.outputs[0]}
+    )
     clear = _node(material, "BsdfTransparent", {})
-    weave = _node(material, "MixShader", {"Shader": cloth.outputs[0], "Shader_001": clear.outputs[0]})
+    weave = _node(
+        material, "MixShader", {"Shader": cloth.outputs[0], "Shader_001": clear.outputs[0]}
+    )
     weave.inputs[0].default_value = 0.4
-    material.node_tree.links.new(weave.outputs[0], material.node_tree.get_output_node("ALL").inputs[0])
+    material.node_tree.links.new(
+        weave.outputs[0], material.node_tree.get_output_node("ALL").inputs[0]
+    )
     return material

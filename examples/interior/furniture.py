@@ -1,4 +1,7 @@
-"""Furniture. Each piece has its back at its frame's origin, or its middle if it has no back, and faces +Y."""
+"""Furniture.
+
+Each piece has its back at its frame's origin, or its middle if it has no back, and faces +Y.
+"""
 
 from itertools import product
 
@@ -39,8 +42,12 @@ class Furniture:
             frame.cushion((x, 0.25, 0.64), (0.77, 0.44, 0.19), cloth, (-78, 0, 0), 0.45)
         frame.cushion((half - 0.3, 0.43, 0.63), (0.46, 0.42, 0.16), self.rust, (-68, 4, 14), 1.1)
         if seats > 1:
-            frame.cushion((0.28 - half, 0.43, 0.64), (0.48, 0.46, 0.16), self.linen, (-68, -3, -16), 1.1)
-            frame.cushion((0.62 - half, 0.48, 0.6), (0.42, 0.36, 0.14), self.ochre, (-62, 5, -5), 1.1)
+            frame.cushion(
+                (0.28 - half, 0.43, 0.64), (0.48, 0.46, 0.16), self.linen, (-68, -3, -16), 1.1
+            )
+            frame.cushion(
+                (0.62 - half, 0.48, 0.6), (0.42, 0.36, 0.14), self.ochre, (-62, 5, -5), 1.1
+            )
 
     def bed(self, frame: Frame) -> None:
         frame.box((-0.95, 0.02, 0), (0.95, 0.09, 1.05), self.oak, 0.01)
@@ -57,7 +64,9 @@ class Furniture:
         frame.lathe((x, y, z), (np.stack([radii, rise], 1) * height).tolist(), self.china)
 
     def coffee_table(self, frame: Frame) -> None:
-        frame.lathe((0, 0, 0.35), [(0, 0), (0.48, 0), (0.52, 0.03), (0.52, 0.04), (0, 0.04)], self.oak)
+        frame.lathe(
+            (0, 0, 0.35), [(0, 0), (0.48, 0), (0.52, 0.03), (0.52, 0.04), (0, 0.04)], self.oak
+        )
         for turn in (0.5, 2.6, 4.7):
             x = np.cos(turn)
             y = np.sin(turn)
@@ -73,7 +82,9 @@ class Furniture:
             frame.box((0.2 * x, 0.42 * y, 0.43), (0.62 * x, 0.82 * y, 0.46), self.black, 0.01)
             frame.box((0.2 * x, 0.8 * y, 0.66), (0.62 * x, 0.82 * y, 0.82), self.black, 0.008)
             for across in (0.22, 0.6):
-                frame.rod((across * x, 0.45 * y, 0), (across * x, 0.45 * y, 0.43), 0.012, self.black)
+                frame.rod(
+                    (across * x, 0.45 * y, 0), (across * x, 0.45 * y, 0.43), 0.012, self.black
+                )
                 frame.rod((across * x, 0.81 * y, 0), (across * x, 0.81 * y, 0.7), 0.012, self.black)
         self._vase(frame, 0.1, 0, 0.75, 0.3)
 
@@ -100,27 +111,42 @@ class Furniture:
             frame.box((x - 0.4, 0, 1.2), (x + 0.4, 0.03, 2.25), self.oak)
             frame.box((x - 0.38, 0, 1.22), (x + 0.38, 0.032, 2.23), self.wool)
             frame.rod((x * 0.88, 0, 1.85), (x * 0.88, 0.035, 1.85), 0.2, first)
-            frame.box((x * 1.1 - 0.17, 0, 1.42), (x * 1.1 + 0.17, 0.034, 1.75 if x < 0 else 1.5), second)
+            frame.box(
+                (x * 1.1 - 0.17, 0, 1.42), (x * 1.1 + 0.17, 0.034, 1.75 if x < 0 else 1.5), second
+            )
 
     def floor_lamp(self, frame: Frame) -> None:
         frame.lathe((0, 0, 0), [(0.15, 0), (0.15, 0.02), (0.011, 0.025), (0.011, 1.4)], self.brass)
         frame.lathe((0, 0, 1.32), [(0.23, 0), (0.18, 0.3)], self.linen)
 
     def plant(self, frame: Frame) -> None:
-        frame.lathe((0, 0, 0), [(0.14, 0), (0.19, 0.2), (0.2, 0.42), (0.18, 0.42), (0.18, 0.38), (0, 0.38)], self.china)
+        frame.lathe(
+            (0, 0, 0),
+            [(0.14, 0), (0.19, 0.2), (0.2, 0.42), (0.18, 0.42), (0.18, 0.38), (0, 0.38)],
+            self.china,
+        )
         along, across = np.meshgrid(np.linspace(0, 1, 8), (-1, 0, 1), indexing="ij")
         width = 0.26 * np.sin(np.pi * along) ** 0.7 * across
         leaf = np.stack([along, width, 0.3 * np.abs(width) - 0.3 * along**2], -1)
         for top in ((0.16, 0.05, 1.75), (-0.2, 0.1, 1.45), (0.03, -0.2, 1.25)):
             frame.rod((0, 0, 0.38), top, 0.008, self.walnut)
             for index, share in enumerate(np.linspace(0.3, 1, 17)):
-                turn = np.array(Euler((self._rng.normal(0, 0.3), -self._rng.uniform(0.1, 1), 2.4 * index)).to_matrix())
+                turn = np.array(
+                    Euler(
+                        (self._rng.normal(0, 0.3), -self._rng.uniform(0.1, 1), 2.4 * index)
+                    ).to_matrix()
+                )
                 base = np.multiply(top, share) + np.array([0, 0, 0.38 * (1 - share)])
                 frame.grid(base + leaf @ turn.T * self._rng.uniform(0.22, 0.34), self.leaf)
 
     def curtain(self, frame: Frame, left: float, right: float, height: float) -> None:
-        z, x = np.meshgrid(np.linspace(0.02, height, 4), np.arange(left, right, 0.015), indexing="ij")
-        frame.grid(np.stack([x, 0.12 + 0.035 * np.sin(48 * x + 1.5 * np.sin(9 * x + z / 2)), z], -1), self.sheer)
+        z, x = np.meshgrid(
+            np.linspace(0.02, height, 4), np.arange(left, right, 0.015), indexing="ij"
+        )
+        frame.grid(
+            np.stack([x, 0.12 + 0.035 * np.sin(48 * x + 1.5 * np.sin(9 * x + z / 2)), z], -1),
+            self.sheer,
+        )
 
     def lounge(self, x: float, y: float) -> None:
         """A sofa with its back at (x, y), facing -Y, and all that goes with it."""

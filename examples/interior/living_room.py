@@ -28,12 +28,16 @@ def blockout() -> None:
     points = [(x, y, z) for z in (0, 2.8) for x, y in outline]
     sides = [(index, (index + 1) % 6, (index + 1) % 6 + 6, index + 6) for index in range(6)]
     Frame("Room").mesh(points, [*sides, range(6), range(6, 12)], None)
-    Frame("Plinth").box((0.55, -1.25, 0), (1.25, 0.65, 0.7), finishes.paint("Plinth", (0.35,) * 3), 0.01)
+    Frame("Plinth").box(
+        (0.55, -1.25, 0), (1.25, 0.65, 0.7), finishes.paint("Plinth", (0.35,) * 3), 0.01
+    )
     for y, finish in (
         (0.3, finishes.paint("Grey", (0.18,) * 3)),
         (-0.9, finishes.paint("Chrome", (0.95,) * 3, 0.02, 1)),
     ):
-        bpy.ops.mesh.primitive_uv_sphere_add(segments=64, ring_count=32, radius=0.27, location=(0.9, y, 0.97))
+        bpy.ops.mesh.primitive_uv_sphere_add(
+            segments=64, ring_count=32, radius=0.27, location=(0.9, y, 0.97)
+        )
         bpy.ops.object.shade_smooth()
         bpy.context.object.data.materials.append(finish)
     bpy.ops.mesh.primitive_monkey_add(size=0.48, location=(0.9, -0.3, 0.935), rotation=(0, 0, -1.4))

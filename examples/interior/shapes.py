@@ -17,11 +17,15 @@ _BOX = [(0, 1, 3, 2), (4, 6, 7, 5), (0, 4, 5, 1), (2, 3, 7, 6), (0, 2, 6, 4), (1
 class Frame:
     """Its origin is at (x, y, z), and it is turned about Z by some degrees."""
 
-    def __init__(self, name: str, x: float = 0, y: float = 0, turn: float = 0, z: float = 0) -> None:
+    def __init__(
+        self, name: str, x: float = 0, y: float = 0, turn: float = 0, z: float = 0
+    ) -> None:
         self.name = name
         self.matrix = Matrix.Translation((x, y, z)) @ Matrix.Rotation(math.radians(turn), 4, "Z")
 
-    def mesh(self, vertices: ArrayLike, faces: Sequence[Sequence[int]], material: Material | None) -> Object:
+    def mesh(
+        self, vertices: ArrayLike, faces: Sequence[Sequence[int]], material: Material | None
+    ) -> Object:
         data = bpy.data.meshes.new(self.name)
         data.from_pydata(np.asarray(vertices, float).tolist(), [], faces)
         if material is not None:
@@ -53,28 +57,46 @@ class Frame:
     def lathe(self, centre: Point, profile: Sequence[Point], material: Material) -> Object:
         """`profile` holds radii and heights, from the bottom up."""
         turns = np.linspace(0, 2 * np.pi, 33)
-        rings = [np.stack([r * np.cos(turns), r * np.sin(turns), np.full(33, z)], 1) for r, z in profile]
+        rings = [
+            np.stack([r * np.cos(turns), r * np.sin(turns), np.full(33, z)], 1) for r, z in profile
+        ]
         thing = self.grid(np.array(rings) + centre, material)
         thing.data.set_sharp_from_angle(angle=0.7)
         return thing
 
     def rod(self, start: Point, end: Point, radius: float, material: Material) -> Object:
         along = Vector(end) - Vector(start)
-        thing = self.lathe((0, 0, 0), [(0, 0), (radius, 0), (radius, along.length), (0, along.length)], material)
+        thing = self.lathe(
+            (0, 0, 0), [(0, 0), (radius, 0), (radius, along.length), (0, along.length)], material
+        )
         thing.data.transform(Matrix.LocRotScale(start, along.to_track_quat("Z", "Y"), None))
         return thing
 
     def cushion(
-        self, centre: Point, size: Point, material: Material, lean: Point = (0, 0, 0), puff: float = 0.3
+        self,
+        centre: Point,
+        size: Point,
+        material: Material,
+        lean: Point = (0, 0, 0),
+        puff: float = 0.3,
     ) -> Object:
-        """A rounded box. `lean` is in degrees, and `puff` goes from square at 0 to an ellipsoid at 1."""
-        rise, turn = np.meshgrid(np.linspace(-np.pi / 2, np.pi / 2, 17), np.linspace(0, 2 * np.pi, 41), indexing="ij")
+        """A rounded box.
+
+        `lean` is in degrees, and `puff` goes from square at 0 to an ellipsoid at 1.
+        """
+        rise, turn = np.meshgrid(
+            np.linspace(-np.pi / 2, np.pi / 2, 17), np.linspace(0, 2 * np.pi, 41), indexing="ij"
+        )
 
         def squared(values: np.ndarray, power: float) -> np.ndarray:
             return np.sign(values) * np.abs(values.round(9)) ** power
 
         ring = squared(np.cos(rise), puff)
-        points = [ring * squared(np.cos(turn), 0.2), ring * squared(np.sin(turn), 0.2), squared(np.sin(rise), puff)]
+        points = [
+            ring * squared(np.cos(turn), 0.2),
+            ring * squared(np.sin(turn), 0.2),
+            squared(np.sin(rise), puff),
+        ]
         thing = self.grid(np.stack(points, -1) * size / 2, material)
         thing.data.transform(Matrix.LocRotScale(centre, Euler(np.radians(lean)), None))
         return thing

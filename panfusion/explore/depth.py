@@ -1,4 +1,7 @@
-"""Distances from a depth model. It sees flat views, each with a scale and a shift of its own, which are solved for."""
+"""Distances from a depth model.
+
+It sees flat views, each with a scale and a shift of its own, which are solved for.
+"""
 
 from collections.abc import Callable
 from itertools import combinations
@@ -19,66 +22,89 @@ from .surface import AROUND, closest
 
 SIDE = 518  # pixels of a view, as Depth Anything was trained
 VIEWS = [View(yaw, 0, 110, SIDE, SIDE) for yaw in range(0, 360, 60)]
-VIEWS += [View(yaw, pitch, 110, SIDE, SIDE) for pitch, first in ((55, 0), (-55, 60)) for yaw in range(first, 360, 120)]
+VIEWS += [
+    View(yaw, pitch, 110, SIDE, SIDE)
+    for pitch, first in ((55, 0), (-55, 60))
+    for yaw in range(first, 360, 120)
+]
 FLOOR = 25  # degrees below the horizon from which most of a panorama is taken to be floor
 FRAME = 2  # degrees
 FURNITURE = 1.12  # how many times nearer than the layout a thing must seem, to count
 HORIZON = 25  # what the model puts this many times farther away than the floor or the walls is sky
 
-Network = Callable[[np.ndarray], np.ndarray]  # an (s, s, 3) sRGB view to its inverse depth, at any scale and shift
+# An (s, s, 3) sRGB view to its inverse depth, at any scale and shift.
+Network = Callable[[np.ndarray], np.ndarray]
 
 
 def load_network(folder: Path, device: torch.device) -> Network:
     from transformers import DepthAnythingForDepthEstimation
 
     try:
-        model = DepthAnythingForDepthEstimation.from_pretrained(folder, dtype=torch.float32).to(device).eval()
+        model = (
+            DepthAnythingForDepthEstimation.from_pretrained(folder, dtype=torch.float32)
+            .to(device)
+            .eval()
+        )
     except Exception as error:  # transformers and safetensors each have a family of errors
         raise PanFusionError(f"cannot load the depth model in {folder}: {error}") from error
 
     @torch.no_grad()
     def network(view: np.ndarray) -> np.ndarray:
-        pixels = torch.from_numpy((view - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225))  # as ImageNet's
-        return model(pixels.permute(2, 0, 1)[None].float().to(device)).predicted_depth[0].cpu().numpy()
+        # As ImageNet's.
+        pixels = torch.from_numpy((view - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225))
+        return (
+            model(pixels.permute(2, 0, 1)[None].float().to(device)).predicted_depth[0].cpu().numpy()
+        )
 
     return network
 
 
 def _terms(view: View, predicted: np.ndarray, rays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """What a view's scale and shift each add to the nearness along some rays, and how far to trust it there."""
+    """What a view's scale and shift each add to the nearness along some rays, and how far to trust
+    it there.
+    """
     values, outwards = view.project(predicted[..., None], rays)
     slant = rays @ sphere.axes(view.yaw, view.pitch)[0]
     return np.stack([values[..., 0] * slant, slant], -1), (1 - outwards).clip(0)
 
 
 def _align(predictions: list[np.ndarray], known: np.ndarray) -> np.ndarray:
-    """Each view's scale and shift, such that the views agree with each other and with what is `known`, or NaN."""
+    """Each view's scale and shift, such that the views agree with each other and with what is
+    `known`, or NaN.
+    """
     rays = sphere.evenly(3000)
     known = known[sphere.pixels(rays, len(known))]
     count = len(VIEWS)
     terms = np.zeros((count, len(rays), 2 * count))
     trusts = np.zeros((count, len(rays)))
     for index, (view, predicted) in enumerate(zip(VIEWS, predictions, strict=True)):
-        (terms[index, :, 2 * index : 2 * index + 2],), (trusts[index],) = _terms(view, predicted, rays[None])
+        (terms[index, :, 2 * index : 2 * index + 2],), (trusts[index],) = _terms(
+            view, predicted, rays[None]
+        )
     seen = trusts > 0.05
     pairs = list(combinations(range(count), 2))
     anchored = [one & (known > 0) for one in seen]
     agreeing = np.concatenate([(terms[a] - terms[b])[seen[a] & seen[b]] for a, b in pairs])
-    matrix = np.concatenate([*(one[mask] for one, mask in zip(terms, anchored, strict=True)), agreeing])
+    matrix = np.concatenate(
+        [*(one[mask] for one, mask in zip(terms, anchored, strict=True)), agreeing]
+    )
     wanted = np.concatenate([*(known[mask] for mask in anchored), np.zeros(len(agreeing))])
     weights = np.ones(len(wanted))
     level = np.median(known[known > 0])
     for tolerance in np.geomspace(0.3, 0.02, 12):
         solution = np.linalg.lstsq(matrix * weights[:, None], wanted * weights, rcond=None)[0]
         errors = (matrix @ solution - wanted) / (tolerance * level)
-        # Furniture stands in front of what is known, never behind it, so it is what seems too near that is let go.
+        # Furniture stands in front of what is known, never behind it, so it is what seems too near
+        # that is let go.
         weights = (1 + errors**2) ** np.where((wanted > 0) & (errors > 0), -1, -0.25)
     return solution.reshape(count, 2)
 
 
 def _sharpened(near: np.ndarray) -> np.ndarray:
     """A network blurs edges, which would become sheets between a thing and the wall behind it."""
-    low, high = (kind(near, 5, mode=AROUND) for kind in (ndimage.minimum_filter, ndimage.maximum_filter))
+    low, high = (
+        kind(near, 5, mode=AROUND) for kind in (ndimage.minimum_filter, ndimage.maximum_filter)
+    )
     spread = high - low
     is_edge = spread > 0.1 * high + 2 * ndimage.minimum_filter(spread, 15, mode=AROUND)
     return np.where(is_edge, np.where(near > low + spread / 2, high, low), near)
@@ -97,8 +123,12 @@ def _predict(network: Network, panorama: np.ndarray, monitor: Monitor) -> list[n
     return predictions
 
 
-def estimate(network: Network, panorama: np.ndarray, known: np.ndarray, monitor: Monitor) -> np.ndarray:
-    """The nearness of everything, in the scale and at the size of the nearness that is `known` where it is above 0."""
+def estimate(
+    network: Network, panorama: np.ndarray, known: np.ndarray, monitor: Monitor
+) -> np.ndarray:
+    """The nearness of everything, in the scale and at the size of the nearness that is `known`
+    where it is above 0.
+    """
     predictions = _predict(network, panorama, monitor)
     rays = sphere.directions(len(known)).astype(np.float32)
     total = np.zeros(known.shape)
@@ -120,14 +150,18 @@ def floor(camera_height: float, height: int) -> np.ndarray:
 
 
 def with_frames(layout: np.ndarray) -> np.ndarray:
-    """A window has a frame, and a painted one is never just where the layout's is. So the wall reaches a little in."""
+    """A window has a frame, and a painted one is never just where the layout's is.
+
+    So the wall reaches a little in.
+    """
     gaps, sources = closest(layout > 0)
     return np.where(gaps <= FRAME / 180 * len(layout), layout[sources], 0)
 
 
 def furnish(layout: np.ndarray, estimated: np.ndarray) -> np.ndarray:
     """The layout's nearness, with whatever clearly stands in front of its surfaces."""
-    walls = layout[closest(layout > 0)[1]]  # in an opening, only what is nearer than its frame is in the room
+    # In an opening, only what is nearer than its frame is in the room.
+    walls = layout[closest(layout > 0)[1]]
     # A sofa is plainly nearer at its back, and hardly so at its foot; all of it is kept.
     sure, maybe = (estimated > factor * walls for factor in (FURNITURE, 1 + (FURNITURE - 1) / 3))
     things = ndimage.binary_propagation(ndimage.binary_opening(sure, iterations=2), mask=maybe)

@@ -33,10 +33,18 @@ def _discs(sight: Sight, chosen: np.ndarray) -> np.ndarray:
     frames = np.stack([level, np.cross(normals, level), normals], -1)
     stretch = 1 / np.abs((normals * rays).sum(1)).clip(1 / MAX_STRETCH)
     near = sight.near[chosen][:, None]
-    scales = SPREAD * np.pi / height / near * np.stack([np.ones_like(stretch), stretch, np.full_like(stretch, 0.1)], -1)
+    scales = (
+        SPREAD
+        * np.pi
+        / height
+        / near
+        * np.stack([np.ones_like(stretch), stretch, np.full_like(stretch, 0.1)], -1)
+    )
     colours = (to_srgb(sight.radiance[chosen]) - 0.5) / SH0
     turns = Rotation.from_matrix(frames).as_quat(scalar_first=True)
-    return np.c_[sight.eye @ AXES.T + rays / near, colours, np.log(scales), turns].astype(np.float32)
+    return np.c_[sight.eye @ AXES.T + rays / near, colours, np.log(scales), turns].astype(
+        np.float32
+    )
 
 
 def _numbered(name: str, columns: Iterable[np.ndarray]) -> dict[str, np.ndarray]:
@@ -44,13 +52,21 @@ def _numbered(name: str, columns: Iterable[np.ndarray]) -> dict[str, np.ndarray]
 
 
 def encode_ply(place: Place, licence: str) -> bytes:
-    """In the layout of Kerbl et al.'s 3D Gaussian Splatting. Colour does not change with the direction."""
+    """In the layout of Kerbl et al.'s 3D Gaussian Splatting.
+
+    Colour does not change with the direction.
+    """
     parts = [_discs(layer.sight, layer.added) for layer in place.layers]
     radius = max(200, 2 * max(np.linalg.norm(part[:, :3], axis=1).max(initial=0) for part in parts))
-    for chosen, far in ((grown(place.sky_known, 2), radius), (np.ones((48, 96), bool), 1.2 * radius)):
+    for chosen, far in (
+        (grown(place.sky_known, 2), radius),
+        (np.ones((48, 96), bool), 1.2 * radius),
+    ):
         colours = resize(place.sky.clip(0, 1), 2 * len(chosen))
         near = np.full(chosen.shape, 1 / far)
-        parts.append(_discs(Sight(np.zeros(3), colours, near, sphere.directions(len(chosen))), chosen))
+        parts.append(
+            _discs(Sight(np.zeros(3), colours, near, sphere.directions(len(chosen))), chosen)
+        )
     positions, colours, scales, turns = np.split(np.concatenate(parts), (3, 6, 9), 1)
     zeros = np.zeros(len(positions), np.float32)
     cloud = trimesh.PointCloud(positions)

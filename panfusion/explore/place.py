@@ -38,19 +38,28 @@ class Layer:
 
     @cached_property
     def nearest(self) -> np.ndarray:
-        """The greatest nearness around each pixel. All that is nearer still was seen to be empty."""
+        """The greatest nearness around each pixel.
+
+        All that is nearer still was seen to be empty.
+        """
         return ndimage.maximum_filter(self.sight.near, 5, mode=AROUND)
 
 
 def plain(radiance: np.ndarray) -> np.ndarray:
-    """Without small lights. They must not be smeared over what is unknown, or there would be more light."""
+    """Without small lights.
+
+    They must not be smeared over what is unknown, or there would be more light.
+    """
     size = 2 * (len(radiance) // 150) + 3
     eroded = ndimage.minimum_filter(radiance, size, mode=AROUND, axes=(0, 1))
     return ndimage.maximum_filter(eroded, size, mode=AROUND, axes=(0, 1))
 
 
 class Place:
-    """It begins as a panorama at the origin. `near` has the size of the grid that all geometry is worked out on."""
+    """It begins as a panorama at the origin.
+
+    `near` has the size of the grid that all geometry is worked out on.
+    """
 
     def __init__(self, panorama: np.ndarray, near: np.ndarray) -> None:
         near = widened(near)
@@ -64,13 +73,18 @@ class Place:
         normals = self._cast(origin + 1e-4 / near.max(), self.rays)[2]  # no ray through a corner
         self.layers.append(Layer(Sight(origin, small, near, normals), near > 0, sheet, panorama))
 
-        # Where the sky is hidden it holds the room's own colours, so that a crack in the mesh does not show.
+        # Where the sky is hidden it holds the room's own colours, so that a crack in the mesh does
+        # not show.
         self.sky_known = near == 0
         backdrop = plain(small)
-        backdrop = np.where(self.sky_known[..., None], backdrop, np.minimum(backdrop, np.percentile(backdrop, 90)))
+        backdrop = np.where(
+            self.sky_known[..., None], backdrop, np.minimum(backdrop, np.percentile(backdrop, 90))
+        )
         if self.sky_known.any():
             gaps, sources = closest(self.sky_known)
-            backdrop = np.where(gaps[..., None] < SKY_REACH / 180 * len(near), backdrop[sources], backdrop)
+            backdrop = np.where(
+                gaps[..., None] < SKY_REACH / 180 * len(near), backdrop[sources], backdrop
+            )
         self.sky = resample(blur(backdrop, len(near) // 2), panorama.shape[1])
         self._paint_sky(panorama, self.sky_known)
 
@@ -80,7 +94,11 @@ class Place:
         for rows in sphere.bands(len(self.sky)):
             inside = resample(share, width, Kernel.NEAREST, rows) > 0
             if inside.any():
-                colours = radiance[rows] if radiance.shape[1] == width else resample(radiance, width, rows=rows)
+                colours = (
+                    radiance[rows]
+                    if radiance.shape[1] == width
+                    else resample(radiance, width, rows=rows)
+                )
                 np.copyto(self.sky[rows], colours, where=inside)
 
     def _enter(self, eye: np.ndarray, sheet: Sheet) -> None:
@@ -90,23 +108,32 @@ class Place:
             TriangleMesh(self._tracer, *mesh)
 
     def _cast(self, eye: np.ndarray, rays: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The layer that each ray meets, or -1; the nearness there; and the normal, which faces the eye."""
+        """The layer that each ray meets, or -1; the nearness there; and the normal, which faces the
+        eye.
+        """
         flat = np.ascontiguousarray(rays, np.float32).reshape(-1, 3)
         hits = self._tracer.run(np.tile(np.float32(eye), (len(flat), 1)), flat, output=1)
         layers = hits["geomID"].reshape(rays.shape[:-1])
         near = np.where(layers < 0, 0, 1 / hits["tfar"].reshape(layers.shape).clip(1e-6))
         normals = np.where(layers[..., None] < 0, rays, hits["Ng"].reshape(rays.shape))
-        lengths = np.copysign(np.linalg.norm(normals, axis=-1).clip(1e-30), -np.einsum("...c,...c", normals, rays))
+        lengths = np.copysign(
+            np.linalg.norm(normals, axis=-1).clip(1e-30), -np.einsum("...c,...c", normals, rays)
+        )
         return layers, near, normals / lengths[..., None]
 
-    def _colours(self, eye: np.ndarray, rays: np.ndarray, layers: np.ndarray, near: np.ndarray) -> np.ndarray:
-        colours = look(self.layers[0].texture, rays + near[..., None] * eye)  # nearly all is the first layer's
+    def _colours(
+        self, eye: np.ndarray, rays: np.ndarray, layers: np.ndarray, near: np.ndarray
+    ) -> np.ndarray:
+        # Nearly all is the first layer's.
+        colours = look(self.layers[0].texture, rays + near[..., None] * eye)
         others = np.nonzero(layers)
         owners = layers[others]
         for index in np.unique(owners):
             met = tuple(axis[owners == index] for axis in others)
             texture, origin = (
-                (self.sky, eye) if index < 0 else (self.layers[index].texture, self.layers[index].sight.eye)
+                (self.sky, eye)
+                if index < 0
+                else (self.layers[index].texture, self.layers[index].sight.eye)
             )
             colours[met] = look(texture, (rays[met] + near[met][:, None] * (eye - origin))[None])[0]
         return colours
@@ -121,9 +148,13 @@ class Place:
         """A sight again, at the first panorama's size."""
         if len(self.sky) == len(self.rays):
             return sight.radiance
-        # Inside one smooth surface, the grid's distances do for a finer picture too. Only the rest takes new rays.
+        # Inside one smooth surface, the grid's distances do for a finer picture too. Only the rest
+        # takes new rays.
         layers, near, _ = self._cast(sight.eye, self.rays)
-        low, high = (kind(layers, 3, mode=AROUND) for kind in (ndimage.minimum_filter, ndimage.maximum_filter))
+        low, high = (
+            kind(layers, 3, mode=AROUND)
+            for kind in (ndimage.minimum_filter, ndimage.maximum_filter)
+        )
         rough = grown(torn(near)) | (low != high) | ((layers < 0) & (sight.near > 0))
         coarse = np.where(rough, -2, layers).astype(np.float32)[..., None]
         radiance = np.empty_like(self.sky)
@@ -147,15 +178,22 @@ class Place:
         heading = (end - start) / length
         along = ((vertices - start) @ heading).clip(0, length)
         gaps = np.linalg.norm(vertices - start - along[:, None] * heading, axis=1)
-        margin = min(CLEARANCE, 0.5 / self.layers[0].sight.near.max())  # the first position may be close to a wall
-        return bool(gaps.min() > margin and self._cast(start, heading[None])[1][0] * (length + margin) < 1)
+        # The first position may be close to a wall.
+        margin = min(CLEARANCE, 0.5 / self.layers[0].sight.near.max())
+        return bool(
+            gaps.min() > margin and self._cast(start, heading[None])[1][0] * (length + margin) < 1
+        )
 
     def _consistent(self, points: np.ndarray) -> np.ndarray:
         """A point is false if another position saw through the spot where it lies."""
         good = np.ones(len(points), bool)
         for layer in self.layers:
             offsets = points - layer.sight.eye
-            good &= layer.nearest[sphere.pixels(offsets, len(self.rays))] * np.linalg.norm(offsets, axis=1) > 0.95
+            good &= (
+                layer.nearest[sphere.pixels(offsets, len(self.rays))]
+                * np.linalg.norm(offsets, axis=1)
+                > 0.95
+            )
         return good
 
     def fuse(self, sight: Sight, holes: np.ndarray) -> None:
@@ -170,7 +208,10 @@ class Place:
             return
         # A rim goes on in its plane, just behind the neighbours, so that the patch leaves no crack.
         sources = closest(added)[1]
-        here, there = (np.einsum("...c,...c", sight.normals[sources], rays) for rays in (self.rays, self.rays[sources]))
+        here, there = (
+            np.einsum("...c,...c", sight.normals[sources], rays)
+            for rays in (self.rays, self.rays[sources])
+        )
         onwards = np.where(added, 1, 0.999 * (here / np.minimum(there, -1e-3)).clip(0.9, 1.1))
         sheet = triangulate(sight.near[sources] * onwards, grown(added, 2))
         self._enter(sight.eye, sheet)

@@ -12,12 +12,15 @@ from .place import Place, Sight
 
 GRID = 512  # rows, at most, that geometry is worked out on
 
-Paint = Callable[[np.ndarray, np.ndarray], np.ndarray]  # an HDRI and its (H, 2H) holes to one that is repainted there
+# An HDRI and its (H, 2H) holes to one that is repainted there.
+Paint = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
 class Route:
-    """`count` steps of `length` metres along each direction, in degrees to the right of the middle column."""
+    """`count` steps of `length` metres along each direction, in degrees to the right of the middle
+    column.
+    """
 
     length: float = 0.25
     count: int = 2
@@ -25,17 +28,23 @@ class Route:
 
 
 def walk(place: Place, route: Route, paint: Paint | None, monitor: Monitor) -> Iterator[Sight]:
-    """Each position's sight, from the first. Every one sees what all those before it added to the place."""
+    """Each position's sight, from the first.
+
+    Every one sees what all those before it added to the place.
+    """
     first = place.layers[0].sight
     yield first
     for turn, yaw in enumerate(route.directions):
         before = first
         stride = (route.length * sphere.axes(yaw, 0)[0]).astype(np.float32)
         for step in range(route.count):
-            monitor.progress(Stage.STEPPING, turn * route.count + step, len(route.directions) * route.count)
+            monitor.progress(
+                Stage.STEPPING, turn * route.count + step, len(route.directions) * route.count
+            )
             if not place.is_clear(before.eye, before.eye + stride):
                 monitor.say(
-                    f"Something is in the way at {yaw:g}°, so that direction has {step} of {route.count} steps."
+                    f"Something is in the way at {yaw:g}°, so that direction has {step} of "
+                    f"{route.count} steps."
                 )
                 break
             sight, holes = place.see(before.eye + stride)

@@ -1,6 +1,7 @@
 """A distance map as triangles, torn where one thing stands in front of another.
 
-It works on nearness, one over the distance: the sky is then 0, and a plane changes evenly even at a grazing angle.
+It works on nearness, one over the distance: the sky is then 0, and a plane changes evenly even at a
+grazing angle.
 """
 
 from dataclasses import dataclass
@@ -52,7 +53,9 @@ def _jumps(near: np.ndarray, axis: int) -> np.ndarray:
 
 
 def torn(near: np.ndarray) -> np.ndarray:
-    """Whether an edge crosses the square between each pixel and its neighbours below and to the right."""
+    """Whether an edge crosses the square between each pixel and its neighbours below and to the
+    right.
+    """
     down = _jumps(near, 0)
     across = _jumps(near, 1)
     return down | np.roll(down, -1, 1) | across | np.r_[across[1:], across[-1:]]
@@ -68,7 +71,10 @@ def regrid(near: np.ndarray, height: int) -> np.ndarray:
 
 
 def widened(near: np.ndarray) -> np.ndarray:
-    """A pixel beside an edge has both sides' colours. It goes with the nearer, or it would leave a ghost behind."""
+    """A pixel beside an edge has both sides' colours.
+
+    It goes with the nearer, or it would leave a ghost behind.
+    """
     nearest = ndimage.maximum_filter(near, 3, mode=AROUND)
     beside = torn(near)
     beside |= np.roll(beside, 1, 0)
@@ -81,10 +87,13 @@ def _framed(plane: np.ndarray) -> np.ndarray:
 
 
 def _needed(near: np.ndarray, exact: np.ndarray) -> np.ndarray:
-    """The pixels of a framed map that become vertices: a coarse lattice, and all where that would not do."""
+    """The pixels of a framed map that become vertices: a coarse lattice, and all where that would
+    not do.
+    """
     lattice = [np.unique(np.r_[0:size:CELL, size - 1]) for size in near.shape]
     between = [
-        np.interp(np.arange(size), own, np.arange(len(own))) for size, own in zip(near.shape, lattice, strict=True)
+        np.interp(np.arange(size), own, np.arange(len(own)))
+        for size, own in zip(near.shape, lattice, strict=True)
     ]
     flat = ndimage.map_coordinates(
         near[np.ix_(*lattice)], np.meshgrid(*between, indexing="ij"), order=1, mode="nearest"
@@ -96,7 +105,10 @@ def _needed(near: np.ndarray, exact: np.ndarray) -> np.ndarray:
 
 
 def triangulate(near: np.ndarray, keep: np.ndarray | None = None) -> Sheet:
-    """All but the sky, or only what is marked to `keep`. No triangle is stretched across an edge."""
+    """All but the sky, or only what is marked to `keep`.
+
+    No triangle is stretched across an edge.
+    """
     height = len(near)
     tears = _framed(torn(near))
     near = _framed(near)
@@ -109,7 +121,8 @@ def triangulate(near: np.ndarray, keep: np.ndarray | None = None) -> Sheet:
         faces = faces[np.ptp(nodes[faces], axis=1).max(1) == 1]
     corners = nodes[faces]
     values = near[*nodes.T][faces]
-    # A triangle across an edge is laid flat with its near side, so that the viewpoint still sees no gap.
+    # A triangle across an edge is laid flat with its near side, so that the viewpoint still sees no
+    # gap.
     nearest = ndimage.maximum_filter(near, 3, mode="nearest")
     is_far = values < (1 - JUMP) * values.max(1, keepdims=True)
     moved = (tears[*corners.min(1).T][:, None] & is_far) | (values == 0)

@@ -11,7 +11,10 @@ FADE = 0.08  # how far a photograph's edge is carried outwards, as a share of it
 
 
 def blend(kept: np.ndarray, new: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """Put `kept` into `new`, in place, outside an (h, 2h, 1) mask. The two cross-fade just inside its edge."""
+    """Put `kept` into `new`, in place, outside an (h, 2h, 1) mask.
+
+    The two cross-fade just inside its edge.
+    """
     width = new.shape[1]
     inside = mask if mask.shape[1] == width else resample(mask, width, Image.Resampling.NEAREST)
     depth = (2 * blur(resample(mask, 512), 192) - 0.8).clip(0.05, 1)
@@ -26,7 +29,10 @@ def _logit(linear: np.ndarray) -> np.ndarray:
 
 
 def harmonise(painted: np.ndarray, start: np.ndarray, mask: np.ndarray, far: float) -> np.ndarray:
-    """Tint what a model painted inside a mask so that it meets what was kept. `far` of the tint reaches everywhere."""
+    """Tint what a model painted inside a mask so that it meets what was kept.
+
+    `far` of the tint reaches everywhere.
+    """
     new, old, inside = (resample(one, 256) for one in (painted, start, mask.clip(0, 1)))
     if inside.min() > 0.5:
         return painted
@@ -34,7 +40,8 @@ def harmonise(painted: np.ndarray, start: np.ndarray, mask: np.ndarray, far: flo
     gap = spread(spread(_logit(old), 1 - inside) - _logit(new), rim)
     tint = gap * (far + (1 - far) * (2.5 * blur(1 - inside, 32)).clip(0, 1))
     gain = np.exp(resample(tint, painted.shape[1]) * mask.clip(0, 1))
-    return painted * gain / (1 + painted * (gain - 1))  # black and white stay as they are, and so do the lights
+    # Black and white stay as they are, and so do the lights.
+    return painted * gain / (1 + painted * (gain - 1))
 
 
 def _no_finer(photo: np.ndarray, view: View, width: int) -> np.ndarray:
@@ -57,9 +64,11 @@ def paste(panorama: np.ndarray, photo: np.ndarray, view: View) -> np.ndarray:
 
 
 def surround(photo: np.ndarray, view: View, width: int) -> tuple[np.ndarray, np.ndarray]:
-    """A first guess at the panorama around a photograph, and the (H, 2H, 1) mask of what a model is to paint.
+    """A first guess at the panorama around a photograph, and the (H, 2H, 1) mask of what a model is
+    to paint.
 
-    The guess carries each height's colours all the way round, which gives the model the photograph's light and horizon.
+    The guess carries each height's colours all the way round, which gives the model the
+    photograph's light and horizon.
     """
     panorama = np.zeros((width // 2, width, 3), np.float32)
     covered = paste(panorama, photo, view)

@@ -4,7 +4,8 @@ import numpy as np
 from scipy import ndimage
 
 NEAR = 8  # columns on each side that show how large a step usually is
-VISIBLE = 0.04  # the least step that counts, in the logarithm of the light: about two levels of 8 bits
+# The least step that counts, in the logarithm of the light: about two levels of 8 bits.
+VISIBLE = 0.04
 SEAM_ROWS = 0.2  # a seam stands out in this share of the rows. A lamp's edge does in fewer
 CLIPPED = 0.95  # a lamp must stay this white, or its range would not be recovered
 LAMP = 0.5  # how far the step at a lamp is from that of the rows around it
@@ -37,7 +38,10 @@ def _has_seam(radiance: np.ndarray) -> bool:
 
 
 def close_seam(radiance: np.ndarray) -> bool:
-    """Mend a seam in place, and say whether there was one. Broad differences fade slowly, and fine ones quickly."""
+    """Mend a seam in place, and say whether there was one.
+
+    Broad differences fade slowly, and fine ones quickly.
+    """
     if not _has_seam(radiance):
         return False
     (height, width) = radiance.shape[:2]
@@ -45,11 +49,17 @@ def close_seam(radiance: np.ndarray) -> bool:
     peak = radiance[:, [0, -1]].max()
     gap = _logs(radiance[:, 0], dark) - _logs(radiance[:, -1], dark)
     window = np.hanning(2 * (height // 32) + 3)
-    usual = ndimage.median_filter(gap, (2 * len(window) + 1, 1), mode="nearest")  # without a lamp that the wrap cuts
+    # Without a lamp that the wrap cuts.
+    usual = ndimage.median_filter(gap, (2 * len(window) + 1, 1), mode="nearest")
     padded = np.pad(usual, ((len(window) // 2,) * 2, (0, 0)), "edge")
-    broad = np.stack([np.convolve(channel, window / window.sum(), "valid") for channel in padded.T], -1)
+    broad = np.stack(
+        [np.convolve(channel, window / window.sum(), "valid") for channel in padded.T], -1
+    )
     reach = width // 12
-    slow, quick = ((1 - (np.arange(reach) + 0.5) / span).clip(0)[:, None] for span in (reach, max(3, width / 200)))
+    slow, quick = (
+        (1 - (np.arange(reach) + 0.5) / span).clip(0)[:, None]
+        for span in (reach, max(3, width / 200))
+    )
     shift = (broad[:, None] * slow + (gap - broad)[:, None] * quick) / 2
     is_lamp_row = np.abs(gap - usual).max(-1) > LAMP
     for side, sign in ((radiance[:, :reach], -1), (radiance[:, : -reach - 1 : -1], 1)):

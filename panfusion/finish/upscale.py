@@ -41,15 +41,22 @@ def load_upscaler(path: Path, device: torch.device) -> Callable[[Tensor], Tensor
 
 
 @torch.no_grad()
-def upscale(network: Callable[[Tensor], Tensor], picture: np.ndarray, monitor: Monitor) -> np.ndarray:
+def upscale(
+    network: Callable[[Tensor], Tensor], picture: np.ndarray, monitor: Monitor
+) -> np.ndarray:
     """Run a network over an sRGB panorama, in tiles that wrap."""
     planes = torch.from_numpy(picture).permute(2, 0, 1)[None]
-    larger = tiled(network, planes, TILE, OVERLAP, on_tile=partial(monitor.progress, Stage.UPSCALING))
+    larger = tiled(
+        network, planes, TILE, OVERLAP, on_tile=partial(monitor.progress, Stage.UPSCALING)
+    )
     return larger[0].permute(1, 2, 0).numpy()
 
 
 def enlarge(radiance: np.ndarray, sharpen: Sharpen) -> np.ndarray:
-    """The HDRI with the detail that `sharpen` finds in it. Each part of it keeps its colour and its light."""
+    """The HDRI with the detail that `sharpen` finds in it.
+
+    Each part of it keeps its colour and its light.
+    """
     scale = exposure(radiance)
     old = radiance.shape[1]
     low = np.minimum(radiance * scale, 1)
@@ -64,10 +71,13 @@ def enlarge(radiance: np.ndarray, sharpen: Sharpen) -> np.ndarray:
     width = result.shape[1]
     coarse = max(16, old // 8 * 2)
     gain = (resample(low, coarse) + DARK) / (resample(result, coarse) + DARK)
-    # The light above white goes to the pixels that are now brightest, so that a window's edge is sharp too.
+    # The light above white goes to the pixels that are now brightest, so that a window's edge is
+    # sharp too.
     bright = (result.max(-1, keepdims=True) / KNEE).clip(0.3, 1) ** 4
     high /= resample(bright, old)
     for rows in bands:
-        result[rows] = ((result[rows] + DARK) * resample(gain, width, rows=rows) - DARK).clip(0) / scale
+        result[rows] = ((result[rows] + DARK) * resample(gain, width, rows=rows) - DARK).clip(
+            0
+        ) / scale
         result[rows] += resample(high, width, rows=rows) * bright[rows] / scale
     return keep_energy(result, radiance)

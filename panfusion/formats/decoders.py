@@ -1,7 +1,8 @@
 """Decodes a picture to linear Rec.709 light.
 
-OpenImageIO reads all that it can. Pillow reads AVIF, GIF, TGA, WebP, CMYK and Lab TIFF, and JPEG: OpenImageIO's wheels
-lack some of those, miss a WebP's rotation and a CMYK profile, and cut a JPEG's gain map short.
+OpenImageIO reads all that it can. Pillow reads AVIF, GIF, TGA, WebP, CMYK and Lab TIFF, and JPEG:
+OpenImageIO's wheels lack some of those, miss a WebP's rotation and a CMYK profile, and cut a JPEG's
+gain map short.
 """
 
 import io
@@ -22,7 +23,8 @@ from .opening import ImageFile, Layer, list_layers, open_image
 from .tags import Tags, as_text, from_radiance, from_spec, from_xmp
 
 _BY_PILLOW = ["JPEG", "WEBP", "AVIF", "GIF", "TGA", "TIFF"]
-_BEAUTY = ("", "rgb", "rgba", "combined", "beauty", "image", "color", "colour")  # what renderers call the picture
+# What renderers call the picture.
+_BEAUTY = ("", "rgb", "rgba", "combined", "beauty", "image", "color", "colour")
 _IPTC_NOTICE = (2, 116)
 _HALF_MAX = 65_504
 
@@ -52,7 +54,10 @@ def _blacken_transparent(linear: np.ndarray, alpha: np.ndarray) -> None:
 
 def _colour_channels(layer: Layer) -> list[int]:
     """Three of colour, or one of grey. Empty if the layer is no picture."""
-    channels = {name[:1] if name in ("RED", "GREEN", "BLUE") else name: i for name, i in layer.channels.items()}
+    channels = {
+        name[:1] if name in ("RED", "GREEN", "BLUE") else name: i
+        for name, i in layer.channels.items()
+    }
     if channels.keys() >= set("RGB"):
         return [channels[name] for name in "RGB"]
     grey = [index for name, index in channels.items() if name not in ("A", "Z")]
@@ -68,7 +73,9 @@ def _picture_layer(layers: list[Layer]) -> Layer:
     candidates = finals[:1] or beauties or pictures
     if len(candidates) != 1:
         names = list_layers(candidates or layers)
-        raise PanFusionError(f"it has no single picture among {names}; save the one you mean by itself")
+        raise PanFusionError(
+            f"it has no single picture among {names}; save the one you mean by itself"
+        )
     return candidates[0]
 
 
@@ -89,7 +96,9 @@ def _from_integers(pixels: np.ndarray, profile: bytes | None, gamma: float) -> n
 
 def _to_rec709(spec: oiio.ImageSpec, tags: Tags, profile: bytes | None) -> np.ndarray:
     """The matrix for a picture of floats."""
-    primaries = spec.getattribute("chromaticities") or profiles.NAMED_PRIMARIES.get(tags.get("colorInteropID", ""))
+    primaries = spec.getattribute("chromaticities") or profiles.NAMED_PRIMARIES.get(
+        tags.get("colorInteropID", "")
+    )
     if "PRIMARIES" in tags:
         stated = [float(word) for word in tags["PRIMARIES"].split()]
         primaries = stated if all(stated) else None  # some programs write zeros
@@ -110,8 +119,12 @@ def _decode_layer(file: ImageFile, layer: Layer, tags: Tags) -> Decoded:
     if not is_float:
         if pixels.dtype == np.float32:  # it has 32 bits, or a sign
             pixels = np.rint(pixels.clip(0, 1) * 65_535).astype(np.uint16)
-        is_linear = file.format == "png" and spec.get_string_attribute("oiio:ColorSpace").startswith("lin")
-        linear = _from_integers(pixels, profile, 1 if is_linear else spec.get_float_attribute("oiio:Gamma"))
+        is_linear = file.format == "png" and spec.get_string_attribute(
+            "oiio:ColorSpace"
+        ).startswith("lin")
+        linear = _from_integers(
+            pixels, profile, 1 if is_linear else spec.get_float_attribute("oiio:Gamma")
+        )
         if alpha:
             _blacken_transparent(linear, stored[..., -1])
         return Decoded(linear, has_range=False)
@@ -123,7 +136,8 @@ def _decode_layer(file: ImageFile, layer: Layer, tags: Tags) -> Decoded:
     is_rec709 = np.allclose(matrix, np.eye(3), atol=3e-3)
     linear = np.ascontiguousarray(pixels)
     for rows in sphere.bands(len(linear)):
-        band = np.nan_to_num(linear[rows], posinf=_HALF_MAX, neginf=0)  # a sun may have overflowed a half float
+        # A sun may have overflowed a half float.
+        band = np.nan_to_num(linear[rows], posinf=_HALF_MAX, neginf=0)
         if not is_rec709:
             band = band @ matrix.T
         linear[rows] = band.clip(0) / np.float32(exposure)
@@ -155,17 +169,22 @@ def _open_with_pillow(data: bytes) -> Opened:
         raise PanFusionError("it is past the limit of 16384 x 8192 pixels") from error
     exif = image.getexif()
     tags = from_xmp(image.info.get("xmp", b""))
-    notice = str(exif.get(ExifTags.Base.Copyright, "")).encode("latin-1", "replace")  # as Pillow has decoded it
+    # As Pillow has decoded it.
+    notice = str(exif.get(ExifTags.Base.Copyright, "")).encode("latin-1", "replace")
     tags["Copyright"] = tags.get("dc:rights") or as_text(notice)
     with suppress(SyntaxError, OSError, IndexError):  # the picture is good all the same
         stated = (IptcImagePlugin.getiptcinfo(image) or {}).get(_IPTC_NOTICE)
         tags["IPTC:CopyrightNotice"] = as_text(stated) if isinstance(stated, bytes) else ""
 
     def decode() -> Decoded:
-        linear = from_srgb8(np.asarray(profiles.image_to_srgb(image, image.info.get("icc_profile"))))
+        linear = from_srgb8(
+            np.asarray(profiles.image_to_srgb(image, image.info.get("icc_profile")))
+        )
         if image.has_transparency_data:
             _blacken_transparent(linear, np.asarray(image.convert("RGBA").getchannel("A")))
-        return Decoded(linear, has_range=image.format in ("JPEG", "MPO") and apply_gain_map(linear, data))
+        return Decoded(
+            linear, has_range=image.format in ("JPEG", "MPO") and apply_gain_map(linear, data)
+        )
 
     # Pillow turns a TIFF upright by itself.
     orientation = 1 if image.format == "TIFF" else exif.get(ExifTags.Base.Orientation, 1)
@@ -175,7 +194,10 @@ def _open_with_pillow(data: bytes) -> Opened:
 @contextmanager
 def open_picture(data: bytes) -> Iterator[Opened]:
     with open_image(data) as file:
-        if file is None or file.parts[0].get_string_attribute("tiff:ColorSpace") in ("CMYK", "CIELAB"):
+        if file is None or file.parts[0].get_string_attribute("tiff:ColorSpace") in (
+            "CMYK",
+            "CIELAB",
+        ):
             yield _open_with_pillow(data)
         else:
             yield _open_layer(file, data)

@@ -19,14 +19,18 @@ from ..imaging.color import REC709, to_srgb8
 
 SHOULDER = 0.7  # linear: tone mapping leaves what is darker alone
 
-# (yaw, pitch) of each face, as OpenGL, Direct3D and Unity lay a cube map out: +Y is up, and +Z the panorama's middle.
+# (yaw, pitch) of each face, as OpenGL, Direct3D and Unity lay a cube map out: +Y is up, and +Z the
+# panorama's middle.
 FACES = {"px": (90, 0), "nx": (-90, 0), "py": (0, 90), "ny": (0, -90), "pz": (0, 0), "nz": (180, 0)}
 
 Header = dict[str, str]
 
 
 def shorten(radiance: np.ndarray) -> np.ndarray:
-    """Round float32 in place to a half float's precision, but not to its range. Its EXR shrinks eightfold."""
+    """Round float32 in place to a half float's precision, but not to its range.
+
+    Its EXR shrinks eightfold.
+    """
     assert radiance.dtype == np.float32
     bits = radiance.view(np.uint32)
     bits += np.uint32(1 << 12)
@@ -35,26 +39,40 @@ def shorten(radiance: np.ndarray) -> np.ndarray:
 
 
 def encode_exr(radiance: np.ndarray, header: Header) -> bytes:
-    """In full floats, since a sun can be brighter than a half float, and with ZIP, which every reader takes."""
+    """In full floats, since a sun can be brighter than a half float, and with ZIP, which every
+    reader takes.
+    """
     OpenEXR.set_global_thread_count(os.cpu_count() or 1)
-    fixed = {"compression": OpenEXR.ZIP_COMPRESSION, "type": OpenEXR.scanlineimage, "chromaticities": REC709}
+    fixed = {
+        "compression": OpenEXR.ZIP_COMPRESSION,
+        "type": OpenEXR.scanlineimage,
+        "chromaticities": REC709,
+    }
     attributes = {f"panfusion:{key}": value for key, value in header.items()}
     stream = io.BytesIO()
-    OpenEXR.File(fixed | attributes, {"RGB": np.ascontiguousarray(radiance, np.float32)}).write(stream)
+    OpenEXR.File(fixed | attributes, {"RGB": np.ascontiguousarray(radiance, np.float32)}).write(
+        stream
+    )
     return stream.getvalue()
 
 
 def encode_hdr(radiance: np.ndarray, header: Header) -> bytes:
     import OpenImageIO as oiio
 
-    with tempfile.TemporaryDirectory() as folder:  # OpenImageIO's Python interface writes files only
+    # OpenImageIO's Python interface writes files only.
+    with tempfile.TemporaryDirectory() as folder:
         output = oiio.ImageOutput.create("hdr")
         path = Path(folder, "result.hdr")
         spec = oiio.ImageSpec(radiance.shape[1], len(radiance), 3, oiio.FLOAT)
-        if not (output.open(str(path), spec) and output.write_image(np.ascontiguousarray(radiance)) and output.close()):
+        if not (
+            output.open(str(path), spec)
+            and output.write_image(np.ascontiguousarray(radiance))
+            and output.close()
+        ):
             raise OSError(output.geterror())
         magic, rest = path.read_bytes().split(b"\n", 1)
-    text = json.dumps(header)  # in short comments, since some readers take 128 bytes of a line at a time
+    # In short comments, since some readers take 128 bytes of a line at a time.
+    text = json.dumps(header)
     comments = "".join(f"\n# {text[start : start + 100]}" for start in range(0, len(text), 100))
     return magic + comments.encode() + b"\n" + rest
 
@@ -64,14 +82,19 @@ def tone_map(radiance: np.ndarray) -> Image.Image:
     pixels = np.empty(radiance.shape, np.uint8)
     for rows in sphere.bands(len(radiance)):
         above = (radiance[rows] - SHOULDER).clip(0) / (1 - SHOULDER)
-        pixels[rows] = to_srgb8(np.minimum(radiance[rows], SHOULDER) + (1 - SHOULDER) * np.tanh(above))
+        pixels[rows] = to_srgb8(
+            np.minimum(radiance[rows], SHOULDER) + (1 - SHOULDER) * np.tanh(above)
+        )
     return Image.fromarray(pixels)
 
 
 def _xmp(width: int, height: int, header: Header) -> bytes:
     """The header and, for a panorama, the photo-sphere tags that make viewers show it as one."""
     tags = {"xmlns:panfusion": "urn:panfusion:1", "rdf:about": ""}
-    tags |= {f"panfusion:{key}": re.sub(r"[\x00-\x1f\ufffe\uffff]", " ", value) for key, value in header.items()}
+    tags |= {
+        f"panfusion:{key}": re.sub(r"[\x00-\x1f\ufffe\uffff]", " ", value)
+        for key, value in header.items()
+    }
     if width == 2 * height:
         facts: dict[str, object] = {"ProjectionType": "equirectangular", "UsePanoramaViewer": True}
         for name in ("FullPano", "CroppedAreaImage"):
@@ -80,7 +103,9 @@ def _xmp(width: int, height: int, header: Header) -> bytes:
         tags |= {"xmlns:GPano": "http://ns.google.com/photos/1.0/panorama/"}
         tags |= {f"GPano:{key}": str(value) for key, value in facts.items()}
     root = ElementTree.Element("x:xmpmeta", {"xmlns:x": "adobe:ns:meta/"})
-    graph = ElementTree.SubElement(root, "rdf:RDF", {"xmlns:rdf": "http://www.w3.org/1999/02/22-rdf-syntax-ns#"})
+    graph = ElementTree.SubElement(
+        root, "rdf:RDF", {"xmlns:rdf": "http://www.w3.org/1999/02/22-rdf-syntax-ns#"}
+    )
     ElementTree.SubElement(graph, "rdf:Description", tags)
     return ElementTree.tostring(root, "unicode").encode()
 
@@ -110,7 +135,10 @@ ENCODERS: dict[str, Callable[[np.ndarray, Header], bytes]] = {
 
 
 def cube_faces(radiance: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
-    """Six faces, a quarter as wide as the panorama. Four samples a pixel, so that a small sun is not missed."""
+    """Six faces, a quarter as wide as the panorama.
+
+    Four samples a pixel, so that a small sun is not missed.
+    """
     from ..imaging.warp import View, look
 
     side = radiance.shape[1] // 4

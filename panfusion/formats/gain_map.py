@@ -38,23 +38,45 @@ def _from_xmp(frame: MpoImageFile) -> _Curve | None:
     tags = {name: value for packet in packets for name, value in from_xmp(packet).items()}
     if "hdrgm:GainMapMax" not in tags or tags.get("hdrgm:BaseRenditionIsHDR") == "True":
         return None
-    defaults = {"GainMapMin": "0", "GainMapMax": "", "Gamma": "1", "OffsetSDR": "0.015625", "OffsetHDR": "0.015625"}
-    return _Curve(*(np.array(tags.get(f"hdrgm:{name}", usual).split(), np.float32) for name, usual in defaults.items()))
+    defaults = {
+        "GainMapMin": "0",
+        "GainMapMax": "",
+        "Gamma": "1",
+        "OffsetSDR": "0.015625",
+        "OffsetHDR": "0.015625",
+    }
+    return _Curve(
+        *(
+            np.array(tags.get(f"hdrgm:{name}", usual).split(), np.float32)
+            for name, usual in defaults.items()
+        )
+    )
 
 
 def _from_iso(frame: MpoImageFile) -> _Curve | None:
-    """After two versions and the flags come fractions: two headrooms, and the curve's five for each channel."""
-    record = next((data.removeprefix(_ISO) for _, data in frame.applist if data.startswith(_ISO)), b"")
+    """After two versions and the flags come fractions: two headrooms, and the curve's five for each
+    channel.
+    """
+    record = next(
+        (data.removeprefix(_ISO) for _, data in frame.applist if data.startswith(_ISO)), b""
+    )
     if len(record) <= 4:
         return None
     count = 2 + 5 * (3 if record[4] & _MULTICHANNEL else 1)
-    fractions = np.array([top / bottom for top, bottom in struct.iter_unpack(">iI", record[5 : 5 + 8 * count])])
+    fractions = np.array(
+        [top / bottom for top, bottom in struct.iter_unpack(">iI", record[5 : 5 + 8 * count])]
+    )
     base_headroom, full_headroom = fractions[:2]
-    return _Curve(*fractions[2:].reshape(-1, 5).T.astype(np.float32)) if full_headroom > base_headroom else None
+    return (
+        _Curve(*fractions[2:].reshape(-1, 5).T.astype(np.float32))
+        if full_headroom > base_headroom
+        else None
+    )
 
 
 def _find(data: bytes) -> tuple[MpoImageFile, _Curve] | None:
-    # It may be a single picture, or an editor may have kept the list of pictures and dropped the others.
+    # It may be a single picture, or an editor may have kept the list of pictures and dropped the
+    # others.
     with suppress(ValueError, SyntaxError, TypeError, IndexError, EOFError, OSError, struct.error):
         frames = MpoImageFile(io.BytesIO(data))
         for index in range(1, min(frames.n_frames, _MAX_FRAMES)):
@@ -66,7 +88,10 @@ def _find(data: bytes) -> tuple[MpoImageFile, _Curve] | None:
 
 
 def apply_gain_map(linear: np.ndarray, data: bytes) -> bool:
-    """Brighten the JPEG's (height, width, 3) linear light in place. Returns whether it has a gain map."""
+    """Brighten the JPEG's (height, width, 3) linear light in place.
+
+    Returns whether it has a gain map.
+    """
     found = _find(data)
     if found is None:
         return False

@@ -15,7 +15,8 @@ _NPY = b"\x93NUM"
 def _check_size(width: int, height: int) -> None:
     if max(width, 2 * height) > MAX_LAYOUT_WIDTH:
         raise PanFusionError(
-            f"it is {width} x {height}, past the limit of {MAX_LAYOUT_WIDTH} x {MAX_LAYOUT_WIDTH // 2}"
+            f"it is {width} x {height}, past the limit of {MAX_LAYOUT_WIDTH} x "
+            f"{MAX_LAYOUT_WIDTH // 2}"
         )
 
 
@@ -30,7 +31,10 @@ def _one_channel(pixels: np.ndarray) -> np.ndarray:
 
 
 def _depth_channels(layer: Layer) -> list[int]:
-    """The layer's channel of distances, or its three if they are saved as grey. Empty if it has none."""
+    """The layer's channel of distances, or its three if they are saved as grey.
+
+    Empty if it has none.
+    """
     channels = {name: index for name, index in layer.channels.items() if name != "A"}
     if "Z" in channels and "X" not in channels:  # with an X, it is a vector's Z
         return [channels["Z"]]
@@ -42,7 +46,10 @@ def _depth_channels(layer: Layer) -> list[int]:
 
 
 def _depth_layer(layers: list[Layer]) -> Layer:
-    """A depth pass, or else the one layer with a Z, or else the only layer. Mist is not in metres."""
+    """A depth pass, or else the one layer with a Z, or else the only layer.
+
+    Mist is not in metres.
+    """
     possible = [layer for layer in layers if _depth_channels(layer) and layer.last_word != "mist"]
     passes = [layer for layer in possible if layer.last_word == "depth"]
     with_z = [layer for layer in possible if _depth_channels(layer) == [layer.channels.get("Z")]]
@@ -59,7 +66,9 @@ def _read_image(file: ImageFile) -> np.ndarray:
     file.check_extent(layer)
     pixels = _one_channel(file.read(layer, _depth_channels(layer)))
     if pixels.dtype == np.uint8:
-        raise PanFusionError("a layout must be floats in metres, or 16-bit greyscale in millimetres")
+        raise PanFusionError(
+            "a layout must be floats in metres, or 16-bit greyscale in millimetres"
+        )
     return pixels / np.float32(1000) if pixels.dtype == np.uint16 else pixels
 
 

@@ -12,7 +12,8 @@ import OpenImageIO as oiio
 
 from ..errors import PanFusionError
 
-_READERS = ("exr", "hdr", "png", "tif", "pnm", "bmp")  # OpenImageIO has more, which a request must not reach
+# OpenImageIO has more, which a request must not reach.
+_READERS = ("exr", "hdr", "png", "tif", "pnm", "bmp")
 MAX_PARTS = 256
 MAX_CHANNELS = 8  # in a format that, unlike EXR, cannot be read a channel at a time
 MAX_TILE = 2**27  # samples
@@ -24,7 +25,8 @@ class Layer:
 
     part: int
     name: str  # such as "ViewLayer.Combined". It is empty in a plain picture
-    channels: dict[str, int]  # each one's index in the part, by the last word of its name in capitals
+    # Each one's index in the part, by the last word of its name in capitals.
+    channels: dict[str, int]
 
     @property
     def last_word(self) -> str:
@@ -62,7 +64,8 @@ class ImageFile:
 
     def layers(self) -> list[Layer]:
         found: dict[tuple[int, str], Layer] = {}
-        largest = max(self.parts, key=lambda spec: spec.image_pixels())  # a TIFF's other pages are previews
+        # A TIFF's other pages are previews.
+        largest = max(self.parts, key=lambda spec: spec.image_pixels())
         for part, spec in enumerate(self.parts):
             if spec.deep or (self.format == "tiff" and spec is not largest):
                 continue
@@ -76,9 +79,16 @@ class ImageFile:
         return list(found.values())
 
     def size(self, layer: Layer) -> tuple[int, int]:
-        """The width and height of what is shown. Only in an EXR can that differ from what is stored."""
+        """The width and height of what is shown.
+
+        Only in an EXR can that differ from what is stored.
+        """
         spec = self.parts[layer.part]
-        return (spec.full_width, spec.full_height) if self.format == "openexr" else (spec.width, spec.height)
+        return (
+            (spec.full_width, spec.full_height)
+            if self.format == "openexr"
+            else (spec.width, spec.height)
+        )
 
     def check_extent(self, layer: Layer) -> None:
         """Refuse a file that would take far more memory than its shown size needs."""
@@ -87,12 +97,17 @@ class ImageFile:
         if spec.width > 2 * width or spec.height > 2 * height or spec.depth > 1:
             raise PanFusionError("it stores far more pixels than it shows; crop it")
         if self.format != "openexr" and spec.nchannels > MAX_CHANNELS:
-            raise PanFusionError(f"it has {spec.nchannels} channels, past the limit of {MAX_CHANNELS}")
+            raise PanFusionError(
+                f"it has {spec.nchannels} channels, past the limit of {MAX_CHANNELS}"
+            )
         if spec.tile_width * spec.tile_height * spec.nchannels > MAX_TILE:
             raise PanFusionError("its tiles are too large; save it as scanlines")
 
     def read(self, layer: Layer, indices: list[int]) -> np.ndarray:
-        """(height, width, len(indices)). Unsigned 8 and 16 bits stay as they are, and all else becomes float32."""
+        """(height, width, len(indices)).
+
+        Unsigned 8 and 16 bits stay as they are, and all else becomes float32.
+        """
         spec = self.parts[layer.part]
         kind = spec.format if spec.format.basetype in (oiio.UINT8, oiio.UINT16) else oiio.TypeFloat
         first = min(indices)
@@ -126,7 +141,9 @@ def open_image(data: bytes) -> Iterator[ImageFile | None]:
     with tempfile.TemporaryDirectory() as folder:  # OpenImageIO's Python interface reads files only
         path = Path(folder, "picture")
         path.write_bytes(data)
-        suffix = next((one for one in _READERS if oiio.ImageInput.create(one).valid_file(str(path))), None)
+        suffix = next(
+            (one for one in _READERS if oiio.ImageInput.create(one).valid_file(str(path))), None
+        )
         if suffix is None:
             yield None
             return

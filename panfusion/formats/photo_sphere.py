@@ -58,14 +58,17 @@ class Tilt:
 
 
 def _surroundings(panorama: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """A small panorama that goes on from the known part: each height's usual colour, so that the horizon stays."""
+    """A small panorama that goes on from the known part: each height's usual colour, so that the
+    horizon stays.
+    """
     weights = resample(known, _FILL_WIDTH, Kernel.BOX)
     colours = resample(panorama, _FILL_WIDTH, Kernel.BOX) / np.maximum(weights, 1e-6)
     is_known = weights[..., 0] > 0
     seen = np.flatnonzero(is_known.any(1))
     medians = np.array([np.median(colours[row, is_known[row]], axis=0) for row in seen])
     usual = blur(from_rows(seen, medians, len(colours)), 48)
-    # A sun or a bright cloud at the edge must not be carried on, or it would become a light of its own.
+    # A sun or a bright cloud at the edge must not be carried on, or it would become a light of its
+    # own.
     brightest = np.maximum(usual @ LUMA, _BRIGHTEST_FILL)
     departure = colours * (brightest / np.maximum(colours @ LUMA, brightest))[..., None] - usual
     nearness = (4 * blur(weights, 24)).clip(0, 1)
@@ -74,7 +77,9 @@ def _surroundings(panorama: np.ndarray, known: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Crop:
-    """The part of the sphere that a picture covers, as shares of the whole panorama's width and height."""
+    """The part of the sphere that a picture covers, as shares of the whole panorama's width and
+    height.
+    """
 
     left: float
     top: float
@@ -86,7 +91,9 @@ class Crop:
         """None if it covers all, or if the picture was cut to another shape after it was tagged."""
         projection = tags.get("GPano:ProjectionType", "equirectangular")
         if projection.lower() != "equirectangular":
-            raise PanFusionError(f"its projection is {projection[:20]!r}, and it must be equirectangular")
+            raise PanFusionError(
+                f"its projection is {projection[:20]!r}, and it must be equirectangular"
+            )
         full_width = _number(tags, "FullPanoWidthPixels")
         full_height = _number(tags, "FullPanoHeightPixels") or full_width / 2
         kept_width = _number(tags, "CroppedAreaImageWidthPixels")
@@ -110,7 +117,10 @@ class Crop:
     def place(self, linear: np.ndarray, max_width: int) -> np.ndarray:
         """The whole panorama. What the picture lacks is filled smoothly."""
         height = min(round(linear.shape[1] / self.width / 2), max_width // 2)
-        size = (min(round(self.width * 2 * height), 2 * height), min(round(self.height * height), height))
+        size = (
+            min(round(self.width * 2 * height), 2 * height),
+            min(round(self.height * height), height),
+        )
         if size != linear.shape[1::-1]:
             linear = resize_flat(linear, size)
         top = min(max(round(self.top * height), 0), height - size[1])

@@ -38,17 +38,27 @@ def _upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
 
 def _checked_size(opened: Opened) -> tuple[int, int]:
     """Its width and height once it is upright."""
-    width, height = (opened.height, opened.width) if 5 <= opened.orientation <= 8 else (opened.width, opened.height)
+    width, height = (
+        (opened.height, opened.width)
+        if 5 <= opened.orientation <= 8
+        else (opened.width, opened.height)
+    )
     if width * height > MAX_PIXELS:
-        raise PanFusionError(f"it is {width} x {height}, past the limit of {MAX_WIDTH} x {MAX_WIDTH // 2} pixels")
+        raise PanFusionError(
+            f"it is {width} x {height}, past the limit of {MAX_WIDTH} x {MAX_WIDTH // 2} pixels"
+        )
     if min(width, height) < MIN_HEIGHT:
-        raise PanFusionError(f"it is {width} x {height}, and each side must have {MIN_HEIGHT} pixels")
+        raise PanFusionError(
+            f"it is {width} x {height}, and each side must have {MIN_HEIGHT} pixels"
+        )
     return width, height
 
 
 def _check_ratio(width: int, height: int) -> None:
     if abs(width - 2 * height) > max(2, OFF_RATIO * width):
-        raise PanFusionError(f"it is {width} x {height}, and a 360° panorama is twice as wide as it is high")
+        raise PanFusionError(
+            f"it is {width} x {height}, and a 360° panorama is twice as wide as it is high"
+        )
 
 
 def _placement(opened: Opened, panorama: bool) -> tuple[Crop | None, Tilt]:

@@ -25,21 +25,36 @@ def image_to_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
         return image.convert("RGB")
     source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
     mode = {"RGB": "RGB", "GRAY": "L", "CMYK": "CMYK"}.get(source.profile.xcolor_space.strip())
-    if mode is None or (mode == "CMYK") != (image.mode == "CMYK"):  # left over from before a conversion
+    # Left over from before a conversion.
+    if mode is None or (mode == "CMYK") != (image.mode == "CMYK"):
         return image.convert("RGB")
-    converted = ImageCms.profileToProfile(image.convert(mode), source, ImageCms.createProfile("sRGB"), outputMode="RGB")
+    converted = ImageCms.profileToProfile(
+        image.convert(mode), source, ImageCms.createProfile("sRGB"), outputMode="RGB"
+    )
     assert converted is not None
     return converted
 
 
 def deep_to_srgb(encoded: np.ndarray, profile: bytes) -> np.ndarray:
-    """Pillow converts 8 bits only. So it converts a lattice of colours, and deeper ones are read between those."""
+    """Pillow converts 8 bits only.
+
+    So it converts a lattice of colours, and deeper ones are read between those.
+    """
     import torch
 
-    lattice = np.stack(np.meshgrid(*[np.arange(_LATTICE, dtype=np.uint8) * 5] * 3, indexing="ij"), -1)
-    table = np.asarray(image_to_srgb(Image.fromarray(lattice.reshape(_LATTICE, -1, 3)), profile), np.float32) / 255
+    lattice = np.stack(
+        np.meshgrid(*[np.arange(_LATTICE, dtype=np.uint8) * 5] * 3, indexing="ij"), -1
+    )
+    table = (
+        np.asarray(
+            image_to_srgb(Image.fromarray(lattice.reshape(_LATTICE, -1, 3)), profile), np.float32
+        )
+        / 255
+    )
     volume = torch.from_numpy(table).view(*lattice.shape).permute(3, 2, 1, 0)[None]
-    read = torch.nn.functional.grid_sample(volume, torch.from_numpy(encoded * 2 - 1)[None, None], align_corners=True)
+    read = torch.nn.functional.grid_sample(
+        volume, torch.from_numpy(encoded * 2 - 1)[None, None], align_corners=True
+    )
     return read[0, :, 0].permute(1, 2, 0).numpy()
 
 

@@ -13,7 +13,12 @@ from ..errors import PanFusionError
 from .text import read_lines
 
 _TITLE_LINES = 20  # at most, above a table's heading
-_SPELLINGS = {"prompts": "prompt", "negative": "negative_prompt", "cfg": "guidance", "width": "size"}
+_SPELLINGS = {
+    "prompts": "prompt",
+    "negative": "negative_prompt",
+    "cfg": "guidance",
+    "width": "size",
+}
 
 Record = dict[str, object] | str  # its cells by column, or what is wrong with it
 
@@ -35,10 +40,18 @@ def _json_lines(lines: list[str]) -> Iterator[tuple[int, Record]]:
             try:
                 value = json.loads(line)
             except (ValueError, RecursionError) as error:
-                yield number, f"it is not one JSON object on one line ({getattr(error, 'msg', error)})"
+                yield (
+                    number,
+                    f"it is not one JSON object on one line ({getattr(error, 'msg', error)})",
+                )
                 continue
             value = {"prompt": value} if isinstance(value, str) else value
-            yield number, {column(k): v for k, v in value.items()} if isinstance(value, dict) else "it is no object"
+            yield (
+                number,
+                {column(k): v for k, v in value.items()}
+                if isinstance(value, dict)
+                else "it is no object",
+            )
 
 
 @dataclass(frozen=True)
@@ -62,7 +75,10 @@ def _heading(lines: list[str], key: str) -> _Heading | None:
 
 
 def _row_above(lines: list[str], heading: _Heading) -> int | None:
-    """The number of a line above the heading that may be a row. A title fills fewer cells than there are columns."""
+    """The number of a line above the heading that may be a row.
+
+    A title fills fewer cells than there are columns.
+    """
     for number, _ in _text(lines[: heading.index]):
         line = lines[number - 1]
         filled = sum(bool(cell.strip()) for cell in _cells(line, heading.delimiter))
@@ -78,11 +94,14 @@ def _is_table(lines: list[str], heading: _Heading, columns: Collection[str]) -> 
     return ", " not in lines[heading.index] or sum(name in columns for name in heading.names) > 1
 
 
-def _table(lines: list[str], start: int, mark: str, names: list[str]) -> Iterator[tuple[int, Record]]:
+def _table(
+    lines: list[str], start: int, mark: str, names: list[str]
+) -> Iterator[tuple[int, Record]]:
     if twice := [name for name in names if name and names.count(name) > 1]:
         yield start + 1, f"there are two {twice[0]} columns"
         return
-    # With one column nothing shows the delimiter, and a spreadsheet that uses semicolons leaves commas unquoted.
+    # With one column nothing shows the delimiter, and a spreadsheet that uses semicolons leaves
+    # commas unquoted.
     body = io.StringIO("\n".join(lines[start + 1 :]))
     reader = csv.reader(body, delimiter=mark if len(names) > 1 else "\x1f", skipinitialspace=True)
     try:
@@ -93,9 +112,16 @@ def _table(lines: list[str], start: int, mark: str, names: list[str]) -> Iterato
                 return
             if not any(cell.strip() for cell in cells) or list(map(column, cells)) == names:
                 continue
-            if any(cell.strip() and not name for cell, name in zip_longest(cells, names, fillvalue="")):
-                yield number, f"it has a cell under no heading; put quotes around text that holds {mark!r}"
-            elif "\n".join(lines[number - 1 : start + 1 + reader.line_num]).count('"') % 2 and "\n" in "".join(cells):
+            if any(
+                cell.strip() and not name for cell, name in zip_longest(cells, names, fillvalue="")
+            ):
+                yield (
+                    number,
+                    f"it has a cell under no heading; put quotes around text that holds {mark!r}",
+                )
+            elif "\n".join(lines[number - 1 : start + 1 + reader.line_num]).count(
+                '"'
+            ) % 2 and "\n" in "".join(cells):
                 yield number, "a quote is opened and not closed"
             else:
                 yield number, {name: cell for name, cell in zip(names, cells, strict=False) if name}
@@ -106,7 +132,10 @@ def _table(lines: list[str], start: int, mark: str, names: list[str]) -> Iterato
 def records(
     path: Path, key: str = "prompt", columns: Collection[str] = (), encoding: str | None = None
 ) -> Iterator[tuple[int, Record]]:
-    """Each record with the number of its line. A table's heading names the `key` column, and may name `columns`."""
+    """Each record with the number of its line.
+
+    A table's heading names the `key` column, and may name `columns`.
+    """
     lines = ["" if line.startswith("```") else line for line in read_lines(path, encoding)]
     suffix = path.suffix.lower()
     if suffix in (".jsonl", ".ndjson", ".json"):

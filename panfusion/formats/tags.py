@@ -1,4 +1,7 @@
-"""What a picture's file says about it. Tags are named as in OpenImageIO, such as `GPano:PoseRollDegrees`."""
+"""What a picture's file says about it.
+
+Tags are named as in OpenImageIO, such as `GPano:PoseRollDegrees`.
+"""
 
 import json
 import math
@@ -47,13 +50,17 @@ def from_xmp(packet: bytes) -> Tags:
             for name, value in (*element.items(), (element.tag, None)):
                 namespace, _, local = name.removeprefix("{").partition("}")
                 if namespace in _NAMESPACES:
-                    text = " ".join(" ".join(element.itertext()).split()) if value is None else value
+                    text = (
+                        " ".join(" ".join(element.itertext()).split()) if value is None else value
+                    )
                     tags[f"{_NAMESPACES[namespace]}:{local}"] = text
     return tags
 
 
 def from_radiance(data: bytes) -> Tags:
-    """From the header of an .hdr file, of which OpenImageIO keeps no comments and only the last exposure."""
+    """From the header of an .hdr file, of which OpenImageIO keeps no comments and only the last
+    exposure.
+    """
     text = re.split(rb"\r?\n\r?\n", data[: 2**20], maxsplit=1)[0].decode("latin-1")
     exposures = re.findall(r"(?m)^EXPOSURE=\s*(\S+)", text)
     tags = {"EXPOSURE": str(math.prod(map(float, exposures)))}
@@ -66,7 +73,11 @@ def from_radiance(data: bytes) -> Tags:
 
 def header_of(tags: Tags) -> dict[str, str]:
     """What a result of ours records. Another maker's copyright notice stands for its licence."""
-    header = {name.removeprefix("panfusion:"): value for name, value in tags.items() if name.startswith("panfusion:")}
+    header = {
+        name.removeprefix("panfusion:"): value
+        for name, value in tags.items()
+        if name.startswith("panfusion:")
+    }
     notices = (" ".join(tags.get(name, "").replace("\0", " ").split()) for name in _RIGHTS)
     notice = next(filter(None, notices), None)
     if notice is not None:

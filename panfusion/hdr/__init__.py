@@ -9,8 +9,15 @@ from ..imaging.color import from_srgb8
 def expand(image: np.ndarray) -> np.ndarray:
     """An H x 2H x 3 uint8 sRGB panorama as float32 linear radiance at the same exposure."""
     image = np.asarray(image)
-    if image.dtype != np.uint8 or image.ndim != 3 or image.shape[1:] != (2 * len(image), 3) or not image.size:
-        raise PanFusionError(f"expected an H x 2H x 3 array of uint8, not {image.dtype} of shape {image.shape}")
+    if (
+        image.dtype != np.uint8
+        or image.ndim != 3
+        or image.shape[1:] != (2 * len(image), 3)
+        or not image.size
+    ):
+        raise PanFusionError(
+            f"expected an H x 2H x 3 array of uint8, not {image.dtype} of shape {image.shape}"
+        )
     from .recovery import recover  # the rest of this package works without torch
 
     return recover(from_srgb8(image))

@@ -21,24 +21,31 @@ class Light:
 
     direction: list[float]  # towards the light
     colour: list[float]  # linear Rec.709, with 1 as the greatest
-    strength: float  # times the colour, the irradiance on a surface that faces it, as for a Blender sun lamp
+    # Times the colour, the irradiance on a surface that faces it, as for a Blender sun lamp.
+    strength: float
     angle: float  # the diameter of an even disc that is as wide
     share: float  # of all the panorama's light
     reach: float
     floor: float
 
 
-def _within(radiance: np.ndarray, direction: np.ndarray, reach: float, floor: float) -> tuple[np.ndarray, np.ndarray]:
+def _within(
+    radiance: np.ndarray, direction: np.ndarray, reach: float, floor: float
+) -> tuple[np.ndarray, np.ndarray]:
     """The directions and the fluxes above `floor` of the pixels in a cone."""
     rows = sphere.rows_near(direction, reach, len(radiance))
     ys, xs = np.nonzero(radiance[rows].max(-1) > floor)
     rays = sphere.directions_at(ys + rows.start, xs, len(radiance))
-    flux = (radiance[rows][ys, xs] - floor).clip(0) * sphere.solid_angles(len(radiance))[ys + rows.start]
+    flux = (radiance[rows][ys, xs] - floor).clip(0) * sphere.solid_angles(len(radiance))[
+        ys + rows.start
+    ]
     inside = rays @ direction > np.cos(reach)
     return rays[inside], flux[inside]
 
 
-def _centred(radiance: np.ndarray, direction: np.ndarray, reach: float, floor: float) -> tuple[np.ndarray, float]:
+def _centred(
+    radiance: np.ndarray, direction: np.ndarray, reach: float, floor: float
+) -> tuple[np.ndarray, float]:
     """Move a cone onto the middle of the light in it. Returns its direction and its flux."""
     for _ in range(3):
         rays, flux = _within(radiance, direction, reach, floor)
@@ -50,7 +57,10 @@ def _centred(radiance: np.ndarray, direction: np.ndarray, reach: float, floor: f
 
 
 def main_light(radiance: np.ndarray, smaller: np.ndarray | None = None) -> Light | None:
-    """None where no light stands out, as under an overcast sky. A `smaller` copy, if there is one, saves time."""
+    """None where no light stands out, as under an overcast sky.
+
+    A `smaller` copy, if there is one, saves time.
+    """
     middling = shrunk(radiance if smaller is None else smaller, 1024)
     small = resample(middling, 2 * ROWS, Kernel.BOX)
     total = float(sphere.flux(middling) @ LUMA)
@@ -58,7 +68,9 @@ def main_light(radiance: np.ndarray, smaller: np.ndarray | None = None) -> Light
 
     def best(reach: float, rows: int) -> tuple[np.ndarray, float]:
         coarse = resample((small - floor).clip(0), 2 * rows) @ LUMA
-        return _centred(small, sphere.directions(rows).reshape(-1, 3)[coarse.argmax()], reach, floor)
+        return _centred(
+            small, sphere.directions(rows).reshape(-1, 3)[coarse.argmax()], reach, floor
+        )
 
     (point, point_flux) = best(POINT, ROWS // 2)
     (broad, broad_flux) = best(BROAD, 8)

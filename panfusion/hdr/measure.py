@@ -24,10 +24,16 @@ def exposed(radiance: np.ndarray) -> np.ndarray:
 def irradiance(radiance: np.ndarray) -> np.ndarray:
     """On surfaces that face each of `NORMALS`. The height must be a multiple of 64."""
     step = len(radiance) // 64
-    flux = (radiance @ LUMA * sphere.solid_angles(len(radiance))).reshape(64, step, 128, step).sum((1, 3))
+    flux = (
+        (radiance @ LUMA * sphere.solid_angles(len(radiance)))
+        .reshape(64, step, 128, step)
+        .sum((1, 3))
+    )
     return flux.ravel() @ (sphere.directions(64).reshape(-1, 3) @ NORMALS.T).clip(0)
 
 
 def lighting_error(truth: np.ndarray, recover: Callable[[np.ndarray], np.ndarray]) -> float:
-    """The mean of |log2(recovered / true)| irradiance, once `recover` has had the truth as 8-bit sRGB."""
+    """The mean of |log2(recovered / true)| irradiance, once `recover` has had the truth as 8-bit
+    sRGB.
+    """
     return float(np.abs(np.log2(irradiance(recover(to_srgb8(truth))) / irradiance(truth))).mean())

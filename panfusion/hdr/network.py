@@ -29,23 +29,38 @@ def luminance(linear: Tensor) -> Tensor:
 
 
 def describe(linear: Tensor) -> Tensor:
-    """(n, 3, ROWS, 2 * ROWS) linear light in [0, 1] as (n, FEATURES, CELL_ROWS, 2 * CELL_ROWS) for the network."""
+    """(n, 3, ROWS, 2 * ROWS) linear light in [0, 1] as (n, FEATURES, CELL_ROWS, 2 * CELL_ROWS) for
+    the network.
+    """
     logs = (luminance(linear) + 0.004).log()
     clipped = clipping(linear)
-    planes = [linear, clipped * linear, clipped, (linear.amin(1, keepdim=True) > 0.96).float(), logs, logs.square()]
+    planes = [
+        linear,
+        clipped * linear,
+        clipped,
+        (linear.amin(1, keepdim=True) > 0.96).float(),
+        logs,
+        logs.square(),
+    ]
     means = F.avg_pool2d(torch.cat(planes, 1), CELL)
     contrast = (means[:, 9:] - means[:, 8:9].square()).clamp(min=0).sqrt()
     darkest = -F.max_pool2d(-logs, CELL)
     brightest = F.max_pool2d(logs, CELL)
-    return torch.cat([means[:, :8], means[:, 8:9] / 2 + 1, contrast, darkest / 2 + 1, brightest / 2 + 1], 1)
+    return torch.cat(
+        [means[:, :8], means[:, 8:9] / 2 + 1, contrast, darkest / 2 + 1, brightest / 2 + 1], 1
+    )
 
 
 @cache
 def _gathering(rows: int) -> Tensor:
-    """Matrices that average a map over the hemisphere around each cell, over the opposite one, and over the sphere."""
+    """Matrices that average a map over the hemisphere around each cell, over the opposite one, and
+    over the sphere.
+    """
     rays = sphere.directions(rows).reshape(-1, 3)
     cosines = torch.from_numpy(rays @ rays.T).float()
-    weights = torch.stack([cosines.clamp(min=0) ** 2, (-cosines).clamp(min=0), torch.ones_like(cosines)])
+    weights = torch.stack(
+        [cosines.clamp(min=0) ** 2, (-cosines).clamp(min=0), torch.ones_like(cosines)]
+    )
     weights = weights * torch.from_numpy(sphere.solid_angles(rows).repeat(2 * rows)).float()
     return weights / weights.sum(-1, keepdim=True)
 
@@ -66,7 +81,9 @@ def _blurs() -> Tensor:
 
 
 def _surroundings(features: Tensor) -> Tensor:
-    """How clipped, how white and how bright it is around each cell: the middle of a glare is where its source is."""
+    """How clipped, how white and how bright it is around each cell: the middle of a glare is where
+    its source is.
+    """
     small = F.avg_pool2d(features[:, 6:9], 2)
     blurred = F.linear(small.flatten(2), _blurs().to(small)).view(len(small), -1, *small.shape[-2:])
     return 2 * blurred.repeat_interleave(2, -1).repeat_interleave(2, -2)
@@ -90,7 +107,10 @@ class Excess(NamedTuple):
 
 
 class RangeNetwork(nn.Module):
-    """A small U-Net. At its coarsest level each cell also sees the whole sphere, since surfaces betray their light."""
+    """A small U-Net.
+
+    At its coarsest level each cell also sees the whole sphere, since surfaces betray their light.
+    """
 
     def __init__(self, widths: tuple[int, ...] = (16, 32, 48, 64)) -> None:
         super().__init__()
@@ -99,7 +119,12 @@ class RangeNetwork(nn.Module):
         self.down = nn.ModuleList(nn.Sequential(_Conv(a, b, 2), _Conv(b, b)) for a, b in steps)
         deep = widths[-1]
         self.context = nn.ModuleList(
-            nn.Sequential(nn.Dropout2d(0.15), nn.Conv2d(4 * deep, deep, 1), nn.SiLU(), nn.Conv2d(deep, deep, 1))
+            nn.Sequential(
+                nn.Dropout2d(0.15),
+                nn.Conv2d(4 * deep, deep, 1),
+                nn.SiLU(),
+                nn.Conv2d(deep, deep, 1),
+            )
             for _ in range(2)
         )
         self.narrow = nn.ModuleList(nn.Conv2d(b, a, 1) for a, b in reversed(steps))
@@ -109,9 +134,18 @@ class RangeNetwork(nn.Module):
 
     def forward(self, features: Tensor) -> Excess:
         linear, lit, clipped, white = features[:, :8].float().split([3, 3, 1, 1], 1)
-        elevation = torch.from_numpy(sphere.directions(CELL_ROWS)[..., 2]).to(linear).expand_as(clipped)
+        elevation = (
+            torch.from_numpy(sphere.directions(CELL_ROWS)[..., 2]).to(linear).expand_as(clipped)
+        )
         logs = (linear + 0.004).log() / 2 + 1
-        inputs = [logs, 2 * features[:, 3:8], features[:, 8:], clipped.sqrt(), elevation, _surroundings(features)]
+        inputs = [
+            logs,
+            2 * features[:, 3:8],
+            features[:, 8:],
+            clipped.sqrt(),
+            elevation,
+            _surroundings(features),
+        ]
         x = F.silu(self.stem(torch.cat(inputs, 1).contiguous(memory_format=torch.channels_last)))
 
         skips = []
@@ -129,10 +163,20 @@ class RangeNetwork(nn.Module):
             return (0.3 * F.pad(channels, (0, 0, 0, 0, 1, 0))[:, [1, 0, 2]]).clamp(-3, 3).exp()
 
         gain = (2 * (x[:, :1] + overall[:, :1])).clamp(max=7).exp() * tint(x[:, 1:3])
-        # The point sources have one total, which is shared out among the clipped cells and grows with the picture's.
+        # The point sources have one total, which is shared out among the clipped cells and grows
+        # with the picture's.
         areas = torch.from_numpy(sphere.solid_angles(CELL_ROWS)).to(linear)
-        shares = (6 * x[:, 3:4] + (clipped * (white + 0.02) + 1e-12).log()).flatten(1).softmax(1).view_as(clipped)
+        shares = (
+            (6 * x[:, 3:4] + (clipped * (white + 0.02) + 1e-12).log())
+            .flatten(1)
+            .softmax(1)
+            .view_as(clipped)
+        )
         own = (luminance(linear) * areas).sum((1, 2, 3), keepdim=True)
-        total = own * (2 * overall[:, 1:] - 1).clamp(max=5).exp() * (8 * clipped.amax((1, 2, 3), keepdim=True)).tanh()
+        total = (
+            own
+            * (2 * overall[:, 1:] - 1).clamp(max=5).exp()
+            * (8 * clipped.amax((1, 2, 3), keepdim=True)).tanh()
+        )
         colour = tint(x[:, 4:])
         return Excess(gain * lit, total * shares / areas * colour / luminance(colour))

@@ -10,7 +10,8 @@ from ..imaging.resize import Kernel, resample, shrunk
 
 ROWS = 128
 MAX_SOURCES = 16
-GATHER = np.radians(24)  # a source takes the light this near its middle, so a long window becomes several
+# A source takes the light this near its middle, so a long window becomes several.
+GATHER = np.radians(24)
 BRIGHTEST = 0.04  # the share of the sphere that counts as a source where nothing stands out more
 
 
@@ -41,7 +42,12 @@ def _source(rays: np.ndarray, flux: np.ndarray) -> Source:
         variance = np.average((rays @ axis) ** 2, weights=weights)
         return round(float(np.degrees(np.sqrt(12 * variance + (np.pi / ROWS) ** 2))), 1)
 
-    return Source(middle.round(4).tolist(), [float(f"{one:.4g}") for one in flux.sum(0)], extent(right), extent(down))
+    return Source(
+        middle.round(4).tolist(),
+        [float(f"{one:.4g}") for one in flux.sum(0)],
+        extent(right),
+        extent(down),
+    )
 
 
 def find_sources(radiance: np.ndarray) -> Sources:

@@ -9,9 +9,12 @@ from ..imaging import sphere
 from ..imaging.color import LUMA
 from ..imaging.resize import blur, resample
 
-SKYLINE = 14.0  # degrees: hills and trees that are lower stay as they are when the glow is raised or lowered
-GLARE = 4.0  # times the mean of the sky: the most that is left of a painted sun, or of its reflection
-EXTINCTION = np.array([0.08, 0.13, 0.24])  # the optical depth of clear air overhead, for red, green and blue
+# Degrees: hills and trees that are lower stay as they are when the glow is raised or lowered.
+SKYLINE = 14.0
+# Times the mean of the sky: the most that is left of a painted sun, or of its reflection.
+GLARE = 4.0
+# The optical depth of clear air overhead, for red, green and blue.
+EXTINCTION = np.array([0.08, 0.13, 0.24])
 MOONLIGHT = np.array([0.55, 0.72, 1.0])
 
 Place = tuple[float, float]  # degrees to the right of the middle column, and above the horizon
@@ -28,7 +31,10 @@ class Sun:
 
 
 def sun_for(time: str, weather: str | None) -> Sun | None:
-    """None where neither the sun nor the moon casts shadows. Weather that is not stated is fine by day."""
+    """None where neither the sun nor the moon casts shadows.
+
+    Weather that is not stated is fine by day.
+    """
     if time == "night":
         return Sun(16, 65, 0.6, is_moon=True) if weather == "clear" else None
     if time == "dusk" or weather not in (None, "clear", "cloudy"):
@@ -53,10 +59,16 @@ def painted_sun(linear: np.ndarray) -> Place:
 
 
 def choose_place(sun: Sun, painted: Place, offered: Sequence[Place]) -> Place:
-    """Of the offered places, the one that suits the hour and moves the painted glow least. Else the painted one."""
+    """Of the offered places, the one that suits the hour and moves the painted glow least.
+
+    Else the painted one.
+    """
     elevation = float(np.clip(painted[1], sun.lowest, sun.highest))
     suitable = [place for place in offered if sun.lowest <= place[1] <= sun.highest]
-    return min(suitable or offered or [(painted[0], elevation)], key=lambda place: abs(place[1] - elevation))
+    return min(
+        suitable or offered or [(painted[0], elevation)],
+        key=lambda place: abs(place[1] - elevation),
+    )
 
 
 def move_glow(linear: np.ndarray, painted: Place, wanted: Place) -> np.ndarray:
@@ -64,9 +76,11 @@ def move_glow(linear: np.ndarray, painted: Place, wanted: Place) -> np.ndarray:
     height = len(linear)
     turned = np.roll(linear, round((wanted[0] - painted[0]) / 180 * height), 1)
     target = float(np.clip(wanted[1], 2, 80))
-    source = float(np.clip(painted[1], target / 2, min(2 * target, 85)))  # more would bend things out of shape
+    # More would bend things out of shape.
+    source = float(np.clip(painted[1], target / 2, min(2 * target, 85)))
     skyline = min(SKYLINE, 0.6 * min(source, target))
-    core = min(min(target, source) - skyline, 90 - max(target, source)) / 2  # the glow's middle keeps its shape
+    # The glow's middle keeps its shape.
+    core = min(min(target, source) - skyline, 90 - max(target, source)) / 2
     new, old = ([-90, skyline, middle - core, middle + core, 90] for middle in (target, source))
     shown = np.interp(_elevations(height), new, old)
     rows = ((90 - shown) / 180 * height - 0.5).clip(0, height - 1)
@@ -79,7 +93,9 @@ def remove_suns(radiance: np.ndarray) -> None:
     """Dim, in place, whatever is far brighter than the sky and than white."""
     step = max(1, len(radiance) // 256)
     sky = resample(np.minimum(radiance[::step, ::step], 2), 64)[:16] @ LUMA
-    ceiling = max(1.0, GLARE * float(np.average(sky.mean(1), weights=sphere.solid_angles(32)[:16, 0])))
+    ceiling = max(
+        1.0, GLARE * float(np.average(sky.mean(1), weights=sphere.solid_angles(32)[:16, 0]))
+    )
     np.minimum(radiance, ceiling, out=radiance)
 
 

@@ -5,12 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 
 LUMA = np.array([0.2126, 0.7152, 0.0722], dtype=np.float32)
-REC709 = (0.64, 0.33, 0.30, 0.60, 0.15, 0.06, 0.3127, 0.3290)  # the x and y of red, green, blue and white
+# The x and y of red, green, blue and white.
+REC709 = (0.64, 0.33, 0.30, 0.60, 0.15, 0.06, 0.3127, 0.3290)
 
 
 def to_linear(encoded: np.ndarray) -> np.ndarray:
     """sRGB values in [0, 1] as linear light."""
-    return np.where(encoded <= 0.04045, encoded / 12.92, ((encoded + 0.055) / 1.055) ** 2.4).astype(np.float32)
+    return np.where(encoded <= 0.04045, encoded / 12.92, ((encoded + 0.055) / 1.055) ** 2.4).astype(
+        np.float32
+    )
 
 
 _LINEAR = to_linear(np.arange(256) / 255)
@@ -31,7 +34,10 @@ def to_srgb8(linear: np.ndarray) -> np.ndarray:
 
 
 def rgb_to_xyz(chromaticities: Sequence[float]) -> np.ndarray:
-    """The matrix for the x and y of red, green, blue and white. White is scaled to D65's, so that it stays white."""
+    """The matrix for the x and y of red, green, blue and white.
+
+    White is scaled to D65's, so that it stays white.
+    """
     x, y = np.reshape([*chromaticities, *REC709[6:]], (5, 2)).T
     xyz = np.stack([x, y, 1 - x - y])
     primaries = xyz[:, :3]

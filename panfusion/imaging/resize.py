@@ -1,4 +1,6 @@
-"""Resizes and blurs HDR panoramas without a seam, without ringing around lights, and without changing their energy."""
+"""Resizes and blurs HDR panoramas without a seam, without ringing around lights, and without
+changing their energy.
+"""
 
 import os
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +13,9 @@ from . import sphere
 Kernel = Image.Resampling
 
 
-def _resample(channel: np.ndarray, width: int, kernel: Kernel, rows: slice | None = None) -> np.ndarray:
+def _resample(
+    channel: np.ndarray, width: int, kernel: Kernel, rows: slice | None = None
+) -> np.ndarray:
     height, old = channel.shape
     rows = rows or slice(0, width // 2)
     scale = 2 * height / width
@@ -23,19 +27,28 @@ def _resample(channel: np.ndarray, width: int, kernel: Kernel, rows: slice | Non
     return np.asarray(wrapped.resize((width, rows.stop - rows.start), kernel, box=box))
 
 
-def resample(pixels: np.ndarray, width: int, kernel: Kernel = Kernel.BILINEAR, rows: slice | None = None) -> np.ndarray:
+def resample(
+    pixels: np.ndarray, width: int, kernel: Kernel = Kernel.BILINEAR, rows: slice | None = None
+) -> np.ndarray:
     """A (h, w, C) float32 map of the sphere as a 2:1 one of this width, or some rows of that."""
-    return np.stack([_resample(channel, width, kernel, rows) for channel in np.moveaxis(pixels, -1, 0)], -1)
+    return np.stack(
+        [_resample(channel, width, kernel, rows) for channel in np.moveaxis(pixels, -1, 0)], -1
+    )
 
 
 def resize_flat(picture: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """An (h, w, C) float32 picture that does not wrap, at this width and height."""
-    planes = [Image.fromarray(plane).resize(size, Kernel.BILINEAR) for plane in np.moveaxis(picture, -1, 0)]
+    planes = [
+        Image.fromarray(plane).resize(size, Kernel.BILINEAR)
+        for plane in np.moveaxis(picture, -1, 0)
+    ]
     return np.stack([np.asarray(plane) for plane in planes], -1)
 
 
 def from_rows(rows: np.ndarray, colours: np.ndarray, height: int) -> np.ndarray:
-    """A float32 panorama with one colour at each height: `colours` in these `rows`, and a blend between them."""
+    """A float32 panorama with one colour at each height: `colours` in these `rows`, and a blend
+    between them.
+    """
     by_height = np.stack([np.interp(np.arange(height), rows, channel) for channel in colours.T], -1)
     return np.repeat(by_height[:, None].astype(np.float32), 2 * height, 1)
 
@@ -67,14 +80,17 @@ def resize(radiance: np.ndarray, width: int) -> np.ndarray:
     if radiance.shape[:2] == (width // 2, width):
         return radiance
     result = np.empty((width // 2, width, 3), np.float32)
-    # A sharp kernel would dig a black ring around a sun, so what is far above the usual level gets a soft one.
+    # A sharp kernel would dig a black ring around a sun, so what is far above the usual level gets
+    # a soft one.
     sample = radiance[:: max(1, len(radiance) // 64), :: max(1, len(radiance) // 64)]
     white = np.float32(min(2 * np.percentile(sample, 90), max(1, 8 * np.median(sample))))
     for index, channel in enumerate(np.moveaxis(radiance, -1, 0)):
         low = np.minimum(channel, white)
         high = channel - low
 
-        def fill(rows: slice, low: np.ndarray = low, high: np.ndarray = high, index: int = index) -> None:
+        def fill(
+            rows: slice, low: np.ndarray = low, high: np.ndarray = high, index: int = index
+        ) -> None:
             sharp = _resample(low, width, Kernel.BICUBIC, rows)
             soft = _resample(high, width, Kernel.BILINEAR, rows)
             np.add(np.maximum(sharp, 0), soft, out=result[rows, :, index])

@@ -1,8 +1,9 @@
 """The sphere's conventions.
 
-There are two. *World* directions are Blender's: Z is up, the middle column of a panorama looks along +X, the column
-a quarter in looks along +Y, and pixels are sampled at their centres. *Model* coordinates are those the published
-weights were trained with: pixel grids include both ends, and latitude has opposite signs in views and panoramas.
+There are two. *World* directions are Blender's: Z is up, the middle column of a panorama looks
+along +X, the column a quarter in looks along +Y, and pixels are sampled at their centres. *Model*
+coordinates are those the published weights were trained with: pixel grids include both ends, and
+latitude has opposite signs in views and panoramas.
 """
 
 import numpy as np
@@ -15,7 +16,10 @@ _RINGS = ((-144, _HIGH), (-144, _LOW), (-180, -_LOW), (-180, -_HIGH))
 def rows_near(direction: np.ndarray, angle: float, height: int) -> slice:
     """The rows that hold everything within `angle` radians of a unit direction."""
     polar = np.arccos(np.clip(direction[2], -1, 1))
-    return slice(max(0, int((polar - angle) / np.pi * height)), min(height, int((polar + angle) / np.pi * height) + 1))
+    return slice(
+        max(0, int((polar - angle) / np.pi * height)),
+        min(height, int((polar + angle) / np.pi * height) + 1),
+    )
 
 
 def bands(height: int) -> list[slice]:
@@ -29,7 +33,9 @@ def directions_at(rows: np.ndarray, columns: np.ndarray, height: int) -> np.ndar
     elevation = (0.5 - (rows + 0.5) / height) * np.pi
     azimuth = (1 - (columns + 0.5) / height) * np.pi
     flat = np.cos(elevation)
-    return np.stack(np.broadcast_arrays(flat * np.cos(azimuth), flat * np.sin(azimuth), np.sin(elevation)), -1)
+    return np.stack(
+        np.broadcast_arrays(flat * np.cos(azimuth), flat * np.sin(azimuth), np.sin(elevation)), -1
+    )
 
 
 def directions(height: int, rows: slice = slice(None)) -> np.ndarray:
@@ -44,11 +50,15 @@ def solid_angles(height: int) -> np.ndarray:
 
 def flux(radiance: np.ndarray) -> np.ndarray:
     """An (H, 2H, ...) panorama, integrated over the sphere."""
-    return solid_angles(len(radiance))[:, 0] @ (np.ones(radiance.shape[1], radiance.dtype) @ np.atleast_3d(radiance))
+    return solid_angles(len(radiance))[:, 0] @ (
+        np.ones(radiance.shape[1], radiance.dtype) @ np.atleast_3d(radiance)
+    )
 
 
 def places(rays: np.ndarray) -> np.ndarray:
-    """Where (..., 3) world directions lie on a panorama: (..., 2), from -1 at the left and top edges to 1."""
+    """Where (..., 3) world directions lie on a panorama: (..., 2), from -1 at the left and top
+    edges to 1.
+    """
     x, y, z = np.moveaxis(rays, -1, 0)
     return np.stack([np.arctan2(y, x) / -np.pi, np.arctan2(z, np.hypot(x, y)) / (-np.pi / 2)], -1)
 
@@ -60,7 +70,10 @@ def pixels(rays: np.ndarray, height: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def axes(yaw: float, pitch: float) -> np.ndarray:
-    """The world's forward, right and down for a level camera, as rows. Yaw is in degrees right of the middle column."""
+    """The world's forward, right and down for a level camera, as rows.
+
+    Yaw is in degrees right of the middle column.
+    """
     return _frames(np.array([(-yaw, pitch)]))[0] * np.array([[1], [-1], [-1]])
 
 
@@ -72,19 +85,27 @@ def evenly(count: int) -> np.ndarray:
 
 
 def cameras(quarter_turns: int = 0) -> np.ndarray:
-    """(yaw, pitch) in degrees of the 20 views, after the panorama has rolled right by some quarters: (20, 2)."""
-    return np.array([(yaw + 72 * i + 90 * quarter_turns, pitch) for yaw, pitch in _RINGS for i in range(5)])
+    """(yaw, pitch) in degrees of the 20 views, after the panorama has rolled right by some
+    quarters: (20, 2).
+    """
+    return np.array(
+        [(yaw + 72 * i + 90 * quarter_turns, pitch) for yaw, pitch in _RINGS for i in range(5)]
+    )
 
 
 def random_cameras(rng: np.random.Generator, count: int) -> np.ndarray:
     """(yaw, pitch) in degrees of views in uniformly random directions: (count, 2)."""
-    return np.stack([rng.uniform(-180, 180, count), np.degrees(np.arcsin(rng.uniform(-1, 1, count)))], -1)
+    return np.stack(
+        [rng.uniform(-180, 180, count), np.degrees(np.arcsin(rng.uniform(-1, 1, count)))], -1
+    )
 
 
 def _frames(views: np.ndarray) -> np.ndarray:
     """The forward, right and up vectors of each camera: (views, 3, 3)."""
     yaw, pitch = np.radians(views).T
-    forward = np.stack([np.cos(pitch) * np.cos(yaw), np.cos(pitch) * np.sin(yaw), np.sin(pitch)], -1)
+    forward = np.stack(
+        [np.cos(pitch) * np.cos(yaw), np.cos(pitch) * np.sin(yaw), np.sin(pitch)], -1
+    )
     right = np.stack([-np.sin(yaw), np.cos(yaw), np.zeros_like(yaw)], -1)
     return np.stack([forward, right, np.cross(forward, right)], 1)
 
@@ -99,7 +120,10 @@ def view_coordinates(views: np.ndarray, size: int) -> np.ndarray:
 
 def pano_coordinates(height: int, width: int) -> np.ndarray:
     """Model (lon, lat) in radians of every panorama pixel: (height, width, 2)."""
-    return np.stack(np.meshgrid(np.linspace(-np.pi, np.pi, width), np.linspace(np.pi / 2, -np.pi / 2, height)), -1)
+    return np.stack(
+        np.meshgrid(np.linspace(-np.pi, np.pi, width), np.linspace(np.pi / 2, -np.pi / 2, height)),
+        -1,
+    )
 
 
 def views_on_pano(views: np.ndarray, size: int, height: int, width: int) -> np.ndarray:
@@ -107,8 +131,12 @@ def views_on_pano(views: np.ndarray, size: int, height: int, width: int) -> np.n
     return (view_coordinates(views, size) / (2 * np.pi, np.pi) + 0.5) * (width - 1, height - 1)
 
 
-def pano_in_views(views: np.ndarray, size: int, height: int, width: int) -> tuple[np.ndarray, np.ndarray]:
-    """The (column, row) in each view of every panorama pixel, and whether the view sees it: (views, height, width)."""
+def pano_in_views(
+    views: np.ndarray, size: int, height: int, width: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The (column, row) in each view of every panorama pixel, and whether the view sees it: (views,
+    height, width).
+    """
     lon, lat = np.moveaxis(pano_coordinates(height, width), -1, 0)
     rays = np.stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)], -1)
     forward, right, up = np.einsum("hwc,vkc->kvhw", rays, _frames(views))

@@ -29,14 +29,19 @@ class _Component(NamedTuple):
 
 
 def _stand_in(name: str) -> type:
-    """Takes the place of a class or function that the file names, so that the real one is never imported or called."""
+    """Takes the place of a class or function that the file names, so that the real one is never
+    imported or called.
+    """
     if "dict" in name.lower():  # PyTorch's reader sets items on its own dictionaries only
         return type("Ignored", (), {"__new__": lambda *_: OrderedDict()})
     return type("Ignored", (), {"__init__": lambda *_: None, "__setstate__": lambda *_: None})
 
 
 def read(path: Path) -> State:
-    """The weights, memory-mapped, under one spelling of each name. Lightning's other objects are passed over."""
+    """The weights, memory-mapped, under one spelling of each name.
+
+    Lightning's other objects are passed over.
+    """
     try:
         others = torch.serialization.get_unsafe_globals_in_checkpoint(path)
         with torch.serialization.safe_globals([(_stand_in(name), name) for name in others]):
@@ -45,7 +50,9 @@ def read(path: Path) -> State:
         raise unreadable(path) from error
     state = stored.get("state_dict", {}) if isinstance(stored, dict) else {}
     if not any(key.startswith("mv_base_model.") for key in state):
-        raise PanFusionError(f"{path} is not a PanFusion checkpoint. Other models must be .safetensors files")
+        raise PanFusionError(
+            f"{path} is not a PanFusion checkpoint. Other models must be .safetensors files"
+        )
 
     def respell(key: str) -> str:
         key = _PROCESSOR_LORA.sub(r"\1.lora_layer.", key.replace("_orig_mod.", ""))
@@ -63,7 +70,9 @@ def _adapter_names(adapter: PanFusionAdapter) -> dict[str, str]:
         for part in ("down", "up")
     }
     levels = range(len(adapter.projections) // 2)
-    for index, place in enumerate([*(f"encoder.{i}" for i in levels), "mid", *(f"decoder.{i}" for i in levels)]):
+    for index, place in enumerate(
+        [*(f"encoder.{i}" for i in levels), "mid", *(f"decoder.{i}" for i in levels)]
+    ):
         for key in adapter.projections[index].state_dict():
             if key == "band_bits":
                 name = "pe.freq_bands"
@@ -77,10 +86,14 @@ def _adapter_names(adapter: PanFusionAdapter) -> dict[str, str]:
 
 def _empty_models(state: State, base: str) -> dict[str, _Component]:
     def under(prefix: str, model: nn.Module) -> _Component:
-        return _Component(model, {key: prefix + key.removeprefix("text_model.") for key in model.state_dict()})
+        return _Component(
+            model, {key: prefix + key.removeprefix("text_model.") for key in model.state_dict()}
+        )
 
     with init_empty_weights():
-        unet = UNet2DConditionModel.from_config(UNet2DConditionModel.load_config(base, subfolder="unet"))
+        unet = UNet2DConditionModel.from_config(
+            UNet2DConditionModel.load_config(base, subfolder="unet")
+        )
         vae = AutoencoderKL.from_config(AutoencoderKL.load_config(base, subfolder="vae"))
         adapter = PanFusionAdapter.from_unet(unet)
         models = {"unet": under(_UNETS["views"], unet), "vae": under("vae.", vae)}
@@ -108,7 +121,9 @@ def _check(state: State, models: dict[str, _Component], source: Path) -> None:
     faults = {
         "it lacks": shapes.keys() - state.keys(),
         "it has the unexpected": state.keys() - shapes.keys(),
-        "the shape is wrong for": {key for key in shapes.keys() & state.keys() if state[key].shape != shapes[key]},
+        "the shape is wrong for": {
+            key for key in shapes.keys() & state.keys() if state[key].shape != shapes[key]
+        },
     }
     if not any(faults.values()):
         unequal = {copy for copy, name in copies.items() if differs(state[copy], state[name])}
@@ -119,7 +134,10 @@ def _check(state: State, models: dict[str, _Component], source: Path) -> None:
 
 
 def load_components(path: Path, base: str, dtype: torch.dtype) -> dict[str, object]:
-    """The pipeline's components. The frozen UNet, which the checkpoint holds twice, is read once."""
+    """The pipeline's components.
+
+    The frozen UNet, which the checkpoint holds twice, is read once.
+    """
     state = read(path)
     models = _empty_models(state, base)
     _check(state, models, path)
@@ -128,13 +146,16 @@ def load_components(path: Path, base: str, dtype: torch.dtype) -> dict[str, obje
     for name, (model, names) in models.items():
         weights = {}
         for key, stored in names.items():
-            if mapped > _MAX_MAPPED:  # mapping the file anew lets go of the pages that have been read
+            # Mapping the file anew lets go of the pages that have been read.
+            if mapped > _MAX_MAPPED:
                 state = read(path)
                 mapped = 0
             mapped += state[stored].nbytes
             # Copied, so that the model does not change or crash when the file does.
             is_band = key.endswith("band_bits")
-            weight = state[stored].to(torch.float32 if is_band or name == "vae" else dtype, copy=True)
+            weight = state[stored].to(
+                torch.float32 if is_band or name == "vae" else dtype, copy=True
+            )
             weights[key] = weight.view(torch.int32) if is_band else weight
         model.load_state_dict(weights, assign=True)
         components[name] = model.eval()

@@ -29,7 +29,10 @@ def unreadable(path: Path) -> PanFusionError:
     except OSError as refusal:
         return PanFusionError(f"cannot read {path}: {refusal.strerror}")
     if start.startswith((b"<!doctype", b"<html", b"<?xml", b'{"error"')):
-        cause = "it is a web page, such as a sign-in or quota page, saved in place of the weights. Download it again"
+        cause = (
+            "it is a web page, such as a sign-in or quota page, saved in place of the weights. "
+            "Download it again"
+        )
     elif start.startswith(b"version https://git-lfs"):
         cause = "it is a Git LFS pointer to the weights. Run 'git lfs pull'"
     elif zipfile.is_zipfile(path):
@@ -43,7 +46,9 @@ def check_safetensors(path: Path) -> Contents:
     try:
         with safe_open(path, "numpy") as file:
             names = file.keys()
-            return Contents({name: file.get_slice(name).get_shape() for name in names}, file.metadata() or {})
+            return Contents(
+                {name: file.get_slice(name).get_shape() for name in names}, file.metadata() or {}
+            )
     except (OSError, SafetensorError) as error:
         raise unreadable(path) from error
 

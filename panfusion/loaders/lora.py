@@ -12,7 +12,9 @@ from .faults import check_safetensors
 def merge(pipe: StableDiffusionXLLoraLoaderMixin, path: Path, scale: float) -> None:
     check_safetensors(path)
     if any(pipe.get_list_adapters().values()):
-        raise PanFusionError("merge_lora would drop the LoRAs that are loaded; call unload_lora_weights first")
+        raise PanFusionError(
+            "merge_lora would drop the LoRAs that are loaded; call unload_lora_weights first"
+        )
     try:
         pipe.load_lora_weights(load_file(path), adapter_name="user")
         if not pipe.get_list_adapters():

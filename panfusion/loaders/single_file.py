@@ -9,20 +9,35 @@ from ..errors import PanFusionError
 from ..network.architectures import architecture_of
 from .faults import Contents, check_safetensors, list_some
 
-COMPONENTS = ("vae", "unet", "scheduler", "text_encoder", "tokenizer", "text_encoder_2", "tokenizer_2")
+COMPONENTS = (
+    "vae",
+    "unet",
+    "scheduler",
+    "text_encoder",
+    "tokenizer",
+    "text_encoder_2",
+    "tokenizer_2",
+)
 
 
 @torch.no_grad()
 def predicts_noise(unet: UNet2DConditionModel, text: torch.Tensor) -> bool:
-    """Given pure noise, a UNet that predicts the noise gives it back, and one that predicts v does not."""
-    noise = torch.randn(1, unet.config.in_channels, 32, 32, generator=torch.Generator().manual_seed(0))
+    """Given pure noise, a UNet that predicts the noise gives it back, and one that predicts v does
+    not.
+    """
+    noise = torch.randn(
+        1, unet.config.in_channels, 32, 32, generator=torch.Generator().manual_seed(0)
+    )
     output = unet(noise.to(unet.dtype), 999, text).sample.float()
     return bool(torch.cosine_similarity(output.flatten(), noise.flatten(), 0) > 0.7)
 
 
 @torch.no_grad()
 def _predicts_v(stock: DiffusionPipeline, contents: Contents) -> bool:
-    """Such a file has no config. SD 2 comes as a 512-pixel noise model and a 768-pixel v model, with the same keys."""
+    """Such a file has no config.
+
+    SD 2 comes as a 512-pixel noise model and a 768-pixel v model, with the same keys.
+    """
     if "v_pred" in contents.shapes:
         return True
     if (stated := contents.metadata.get("modelspec.prediction_type")) is not None:
@@ -35,7 +50,9 @@ def _predicts_v(stock: DiffusionPipeline, contents: Contents) -> bool:
 
 
 def _scheduler(stock: DiffusionPipeline, contents: Contents) -> SchedulerMixin:
-    options: dict[str, object] = {"prediction_type": "v_prediction" if _predicts_v(stock, contents) else "epsilon"}
+    options: dict[str, object] = {
+        "prediction_type": "v_prediction" if _predicts_v(stock, contents) else "epsilon"
+    }
     if "ztsnr" in contents.shapes:
         options |= {"rescale_betas_zero_snr": True, "timestep_spacing": "trailing"}
     return type(stock.scheduler).from_config(stock.scheduler.config, **options)
@@ -45,14 +62,26 @@ def load_components(path: Path, base: str, dtype: torch.dtype) -> dict[str, obje
     contents = check_safetensors(path)
     try:
         architecture = architecture_of(UNet2DConditionModel.load_config(base, subfolder="unet"))
-        vae = AutoencoderKL.from_single_file(str(path), config=base, subfolder="vae", dtype=torch.float32)
-        stock = architecture.stock_pipeline().from_single_file(
-            str(path), config=base, vae=vae, feature_extractor=None, dtype=dtype, **architecture.stock_options
+        vae = AutoencoderKL.from_single_file(
+            str(path), config=base, subfolder="vae", dtype=torch.float32
         )
-    except NotImplementedError as error:  # PyTorch's, when diffusers moves a weight that the file did not fill
-        raise PanFusionError(f"{path} is not a whole model of its family: it lacks some weights") from error
+        stock = architecture.stock_pipeline().from_single_file(
+            str(path),
+            config=base,
+            vae=vae,
+            feature_extractor=None,
+            dtype=dtype,
+            **architecture.stock_options,
+        )
+    except NotImplementedError as error:
+        # PyTorch's, when diffusers moves a weight that the file did not fill.
+        raise PanFusionError(
+            f"{path} is not a whole model of its family: it lacks some weights"
+        ) from error
     except Exception as error:  # diffusers' converters raise whatever a missing key leads to
-        raise PanFusionError(f"{path} is not a whole model of its family: {type(error).__name__}: {error}") from error
+        raise PanFusionError(
+            f"{path} is not a whole model of its family: {type(error).__name__}: {error}"
+        ) from error
     components = {name: stock.components[name] for name in COMPONENTS if name in stock.components}
     for name, model in components.items():
         weights = model.state_dict() if isinstance(model, torch.nn.Module) else {}

@@ -1,4 +1,7 @@
-"""A model folder's model_index.json names this module. diffusers looks here for the adapter, and for its base class."""
+"""A model folder's model_index.json names this module.
+
+diffusers looks here for the adapter, and for its base class.
+"""
 
 from diffusers import ModelMixin
 

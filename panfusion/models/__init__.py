@@ -8,8 +8,11 @@ if TYPE_CHECKING:
     from ..pipeline import PanFusionPipeline
 
 
-def load(name: str | None = None, *, device: str = "auto", layout: bool = True) -> "PanFusionPipeline":
-    """A model by its name, folder, file or hub id, or the default one, downloaded if need be and fitted to the device.
+def load(
+    name: str | None = None, *, device: str = "auto", layout: bool = True
+) -> "PanFusionPipeline":
+    """A model by its name, folder, file or hub id, or the default one, downloaded if need be and
+    fitted to the device.
 
     With `layout`, a model that has no layout ControlNet gets its family's depth ControlNet.
     """

@@ -56,7 +56,10 @@ class Model(Frozen):
     sampling: Sampling = Sampling()
 
     def __str__(self) -> str:
-        return f"{self.title or self.name} ({self.gigabytes:g} GB; licence: {self.licence or 'not stated'})"
+        return (
+            f"{self.title or self.name} ({self.gigabytes:g} GB; licence: "
+            f"{self.licence or 'not stated'})"
+        )
 
 
 class Family(Frozen):
@@ -80,4 +83,6 @@ RECOMMENDED = CATALOGUE[_DATA["recommended"]]
 
 def family_of(text_width: int) -> str | None:
     """The family whose UNet reads prompts of this width."""
-    return next((name for name, family in FAMILIES.items() if family.text_width == text_width), None)
+    return next(
+        (name for name, family in FAMILIES.items() if family.text_width == text_width), None
+    )

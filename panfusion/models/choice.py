@@ -1,4 +1,7 @@
-"""Which model a name means, which fit this machine, and which is the default. None of it needs torch."""
+"""Which model a name means, which fit this machine, and which is the default.
+
+None of it needs torch.
+"""
 
 import json
 import re
@@ -19,9 +22,13 @@ def family_at(path: Path) -> str | None:
     """The family of the model in a folder or a .safetensors file."""
     if path.is_dir():
         try:
-            return family_of(json.loads((path / "unet/config.json").read_bytes())["cross_attention_dim"])
+            return family_of(
+                json.loads((path / "unet/config.json").read_bytes())["cross_attention_dim"]
+            )
         except (OSError, ValueError, KeyError) as error:
-            raise PanFusionError(f"{path} is not a model: it has no readable unet/config.json") from error
+            raise PanFusionError(
+                f"{path} is not a model: it has no readable unet/config.json"
+            ) from error
     shapes = faults.check_safetensors(path).shapes
     key = "model.diffusion_model.middle_block.1.transformer_blocks.0.attn2.to_k.weight"
     if key not in shapes or (family := family_of(shapes[key][1])) is None:
@@ -32,15 +39,22 @@ def family_at(path: Path) -> str | None:
 
 
 def find(name: str) -> Installed | Model:
-    """A model by its name, folder, file or hub id: `Installed` if it is here, or else what to download."""
+    """A model by its name, folder, file or hub id: `Installed` if it is here, or else what to
+    download.
+    """
     path = Path(name).expanduser()
     if name != "starter" and ((path / "model_index.json").is_file() or path.is_file()):
         if path.is_file() and path.suffix.lower() != ".safetensors":
             faults.check(path)
-            raise PanFusionError(f"a checkpoint is converted once, before it is used: panfusion models import {name}")
+            raise PanFusionError(
+                f"a checkpoint is converted once, before it is used: panfusion models import {name}"
+            )
         # Results get passed around, so they name it without its path.
-        return Installed(model=Model(name=path.resolve().name, family=family_at(path)), path=path.resolve())
-    for known in CATALOGUE.values():  # a hub id of the catalogue brings its trigger words and its other parts
+        return Installed(
+            model=Model(name=path.resolve().name, family=family_at(path)), path=path.resolve()
+        )
+    # A hub id of the catalogue brings its trigger words and its other parts.
+    for known in CATALOGUE.values():
         if (own := known.lora or known.unet or known.source) and own.repo.lower() == name.lower():
             name = known.name
     if (record := store.records().get(name)) and record.is_whole:
@@ -48,12 +62,19 @@ def find(name: str) -> Installed | Model:
     if (model := record.model if record else CATALOGUE.get(name)) and model.source:
         return model
     if record is not None:
-        raise PanFusionError(f"{name} has lost its files at {record.path}; remove it, and import it again")
+        raise PanFusionError(
+            f"{name} has lost its files at {record.path}; remove it, and import it again"
+        )
     if model is not None:
-        raise PanFusionError(f"{name} is on no hub. Get last.ckpt from {model.page}, then 'panfusion models import' it")
+        raise PanFusionError(
+            f"{name} is on no hub. Get last.ckpt from {model.page}, then 'panfusion models "
+            "import' it"
+        )
     if re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name) and not name.endswith((".safetensors", ".ckpt")):
         return Model(name=name, source=Source(repo=name))
-    raise PanFusionError(f"there is no model folder, file or name {name!r}; 'panfusion models' lists the names")
+    raise PanFusionError(
+        f"there is no model folder, file or name {name!r}; 'panfusion models' lists the names"
+    )
 
 
 def find_depth(family: str | None) -> Installed | Model | None:
@@ -73,7 +94,9 @@ class Fit(Enum):
 
 def _memory_to_load(family: str, machine: Machine) -> float:
     """Bytes of the computer's memory."""
-    return FAMILIES[family].parameters * machine.weight_size + (2e9 if machine.device == "cuda" else 4e9)
+    return FAMILIES[family].parameters * machine.weight_size + (
+        2e9 if machine.device == "cuda" else 4e9
+    )
 
 
 def fit(model: Model, machine: Machine) -> Fit:
@@ -92,12 +115,19 @@ def describe_fit(model: Model, machine: Machine) -> str:
     if found is Fit.TOO_LARGE:
         assert model.family is not None
         return f"no, it needs {_memory_to_load(model.family, machine) / 1e9:.0f} GB of memory"
-    return {Fit.WHOLE: "yes", Fit.OFFLOADED: "yes, with offloading", Fit.ON_THE_CPU: "yes, slowly"}[found]
+    return {Fit.WHOLE: "yes", Fit.OFFLOADED: "yes, with offloading", Fit.ON_THE_CPU: "yes, slowly"}[
+        found
+    ]
 
 
 def default(machine: Machine) -> Installed | Model:
-    """The best installed model that fits. With only the starter, a machine with a GPU gets the recommended one."""
-    usable = [one for one in store.installed().values() if fit(one.model, machine) is not Fit.TOO_LARGE]
+    """The best installed model that fits.
+
+    With only the starter, a machine with a GPU gets the recommended one.
+    """
+    usable = [
+        one for one in store.installed().values() if fit(one.model, machine) is not Fit.TOO_LARGE
+    ]
     best = max(usable, key=lambda one: one.model.rank)
     can_do_better = machine.device != "cpu" and fit(RECOMMENDED, machine) is not Fit.TOO_LARGE
     return RECOMMENDED if best.model.name == "starter" and can_do_better else best
@@ -123,7 +153,9 @@ def listing(machine: Machine) -> list[Listing]:
     """The catalogue, and this user's own models."""
     records = store.records()
     chosen = model_of(default(machine)).name
-    models = CATALOGUE | {name: one.model for name, one in records.items() if one.is_whole or name not in CATALOGUE}
+    models = CATALOGUE | {
+        name: one.model for name, one in records.items() if one.is_whole or name not in CATALOGUE
+    }
     return [
         Listing(
             name=name,
@@ -136,5 +168,7 @@ def listing(machine: Machine) -> list[Listing]:
             downloadable=model.source is not None,
             default=name == chosen,
         )
-        for name, model in sorted(models.items(), key=lambda item: (item[1].kind != "panorama", -item[1].rank))
+        for name, model in sorted(
+            models.items(), key=lambda item: (item[1].kind != "panorama", -item[1].rank)
+        )
     ]

@@ -15,8 +15,14 @@ from ..runtime.monitor import Monitor, Stage
 from .catalogue import PARTS, Source
 
 _SETTINGS = ("model_index.json", "config.json", "README.md", "scheduler/*.json", "tokenizer*/*")
-# From the best to the worst. Half-precision files are half the download, and nothing runs in more than they hold.
-_FORMS = (r"\.fp16.*\.safetensors", r"(-\d+-of-\d+)?\.safetensors", r"\.fp16.*\.bin", r"(-\d+-of-\d+)?\.bin")
+# From the best to the worst. Half-precision files are half the download, and nothing runs in more
+# than they hold.
+_FORMS = (
+    r"\.fp16.*\.safetensors",
+    r"(-\d+-of-\d+)?\.safetensors",
+    r"\.fp16.*\.bin",
+    r"(-\d+-of-\d+)?\.bin",
+)
 
 
 @dataclass(frozen=True)
@@ -33,7 +39,9 @@ class Plan:
 
     @property
     def missing(self) -> dict[str, int]:
-        return {name: size for name, size in self.sizes.items() if not (self.snapshot / name).exists()}
+        return {
+            name: size for name, size in self.sizes.items() if not (self.snapshot / name).exists()
+        }
 
 
 @contextmanager
@@ -43,7 +51,11 @@ def _reaching(source: Source) -> Iterator[None]:
     except PanFusionError:
         raise
     except Exception as error:  # the hub, HTTP and the disk each have a family of errors
-        cause = error.__cause__ if isinstance(error, hub.errors.LocalEntryNotFoundError) and error.__cause__ else error
+        cause = (
+            error.__cause__
+            if isinstance(error, hub.errors.LocalEntryNotFoundError) and error.__cause__
+            else error
+        )
         raise PanFusionError(
             f"cannot download {source.repo}: {' '.join(str(cause).split()).rstrip('.')}. "
             "The bundled model needs no download: choose the model 'starter'"
@@ -55,7 +67,11 @@ def _commit(source: Source) -> str:
     if not is_day and not re.fullmatch(r"[0-9a-f]{7}", source.revision):
         return source.revision
     for commit in hub.list_repo_commits(source.repo):  # the newest first
-        if str(commit.created_at.date()) <= source.revision if is_day else commit.commit_id.startswith(source.revision):
+        if (
+            str(commit.created_at.date()) <= source.revision
+            if is_day
+            else commit.commit_id.startswith(source.revision)
+        ):
             return commit.commit_id
     raise LookupError(f"it has no revision {source.revision}")
 
@@ -72,12 +88,21 @@ def _best_weights(names: list[str]) -> list[str]:
 def plan(source: Source, parts: tuple[str, ...] = PARTS) -> Plan:
     """Fetch a source's small files, and list the weights of those `parts` that it has."""
     root = PurePosixPath(source.folder)
-    settings = [str(root / name) for name in (*_SETTINGS, *(f"{part}/*.json" for part in {*PARTS, *parts}))]
+    settings = [
+        str(root / name) for name in (*_SETTINGS, *(f"{part}/*.json" for part in {*PARTS, *parts}))
+    ]
     with _reaching(source):
         commit = _commit(source)
         patterns = [*settings, "README.md", ".gitattributes"]  # so that some file matches
-        snapshot = Path(hub.snapshot_download(source.repo, revision=commit, allow_patterns=patterns, tqdm_class=_Quiet))
-        sizes = {file.path: file.size for file in hub.get_cached_repo_tree(source.repo, revision=snapshot.name)}
+        snapshot = Path(
+            hub.snapshot_download(
+                source.repo, revision=commit, allow_patterns=patterns, tqdm_class=_Quiet
+            )
+        )
+        sizes = {
+            file.path: file.size
+            for file in hub.get_cached_repo_tree(source.repo, revision=snapshot.name)
+        }
 
     def inside(folder: PurePosixPath) -> list[str]:
         return [name for name in sizes if PurePosixPath(name).parent == folder]
@@ -93,7 +118,9 @@ def plan(source: Source, parts: tuple[str, ...] = PARTS) -> Plan:
             source = source.model_copy(update={"folder": "", "file": files[0]})
             wanted = files
     if not wanted:
-        raise PanFusionError(f"{source.repo} holds no {source.file or 'diffusers model, nor one .safetensors file'}")
+        raise PanFusionError(
+            f"{source.repo} holds no {source.file or 'diffusers model, nor one .safetensors file'}"
+        )
     if not source.file:
         wanted += hub.utils.filter_repo_objects(sizes, allow_patterns=settings)
     return Plan(source, snapshot, {name: sizes[name] for name in wanted})
@@ -109,7 +136,8 @@ def check_space(folder: Path, size: float, what: str) -> None:
     free = shutil.disk_usage(next(one for one in (folder, *folder.parents) if one.exists())).free
     if free < size + 2**28:
         raise PanFusionError(
-            f"{what} takes {size / 1e9:.1f} GB, and the disk of {folder} has {free / 1e9:.1f} GB free. "
+            f"{what} takes {size / 1e9:.1f} GB, and the disk of {folder} has {free / 1e9:.1f} GB "
+            "free. "
             "Make room, or choose the model 'starter'"
         )
 
@@ -130,13 +158,23 @@ def download(plans: list[Plan], title: str, monitor: Monitor) -> Iterator[Path]:
     for one in plans:
         for name in one.missing:
             with _reaching(one.source):
-                hub.hf_hub_download(one.source.repo, name, revision=one.snapshot.name, tqdm_class=Reporting)
+                hub.hf_hub_download(
+                    one.source.repo, name, revision=one.snapshot.name, tqdm_class=Reporting
+                )
             yield one.snapshot / name
 
 
 def delete(files: set[Path]) -> None:
     """Take files out of their cache, which may not be the one that is set now."""
-    repos = {folder for file in files if file.exists() for folder in file.parents if folder.name.startswith("models--")}
+    repos = {
+        folder
+        for file in files
+        if file.exists()
+        for folder in file.parents
+        if folder.name.startswith("models--")
+    }
     for cache in map(hub.scan_cache_dir, {repo.parent for repo in repos}):
-        found = (file for repo in cache.repos for revision in repo.revisions for file in revision.files)
+        found = (
+            file for repo in cache.repos for revision in repo.revisions for file in revision.files
+        )
         cache.delete_files(*(file for file in found if file.file_path in files)).execute()

@@ -28,7 +28,10 @@ def stated_licence(folder: Path) -> str | None:
 
 
 def download(model: Model, monitor: Monitor) -> Installed:
-    """Fetch a model. Its record is written as its files arrive, so that even a broken-off download can be removed."""
+    """Fetch a model.
+
+    Its record is written as its files arrive, so that even a broken-off download can be removed.
+    """
     assert model.source is not None
     parts = PARTS if model.family is None else FAMILIES[model.family].parts
     if model.unet:
@@ -37,10 +40,14 @@ def download(model: Model, monitor: Monitor) -> Installed:
     unet = hub.plan(model.unet) if model.unet else None
     lora = hub.plan(model.lora) if model.lora else None
     plans = [one for one in (main, unet, lora) if one]
-    found: dict[str, object] = {"gigabytes": round(sum(sum(one.sizes.values()) for one in plans) / 1e9, 2)}
+    found: dict[str, object] = {
+        "gigabytes": round(sum(sum(one.sizes.values()) for one in plans) / 1e9, 2)
+    }
     if model.name not in CATALOGUE:
         if not main.source.file and not (main.path / "model_index.json").exists():
-            raise PanFusionError(f"{model.name} is not a Stable Diffusion pipeline: it has no model_index.json")
+            raise PanFusionError(
+                f"{model.name} is not a Stable Diffusion pipeline: it has no model_index.json"
+            )
         found["licence"] = model.licence or stated_licence(main.snapshot)
         if not main.source.file:
             found["family"] = family_at(main.path)
@@ -63,7 +70,10 @@ def download(model: Model, monitor: Monitor) -> Installed:
 
 
 def ensure(wanted: Installed | Model, monitor: Monitor) -> Installed:
-    """A model, downloaded if need be. One from the catalogue brings its depth ControlNet, so that rooms work too."""
+    """A model, downloaded if need be.
+
+    One from the catalogue brings its depth ControlNet, so that rooms work too.
+    """
     if isinstance(wanted, Installed):
         return wanted
     models = [wanted]
@@ -109,7 +119,8 @@ def import_model(
 ) -> Installed:
     """Give a name and settings to a checkpoint, a file, a folder or another model.
 
-    A checkpoint is converted, and LoRAs are copied. A folder or a .safetensors file is used where it is.
+    A checkpoint is converted, and LoRAs are copied. A folder or a .safetensors file is used where
+    it is.
     """
     path = Path(source).expanduser()
     is_checkpoint = path.is_file() and path.suffix.lower() != ".safetensors"
@@ -119,11 +130,19 @@ def import_model(
         faults.check(lora.path)
     found = None if is_checkpoint else find(source)
     stem = path.resolve().name.removesuffix(".safetensors")
-    name = name or ("panfusion" if is_checkpoint else re.sub(r"[^\w.]+", "-", stem.lower()).strip("-.")[:64])
+    name = name or (
+        "panfusion" if is_checkpoint else re.sub(r"[^\w.]+", "-", stem.lower()).strip("-.")[:64]
+    )
     if not re.fullmatch(r"\w[\w.-]{0,63}", name):
-        raise PanFusionError(f"{name!r} cannot be a model's name; give --name, of letters, digits, '.', '-' and '_'")
-    if store.folder_of(name).exists() or (name in CATALOGUE and not (is_checkpoint and name == "panfusion")):
-        raise PanFusionError(f"there is already a model named {name}; give another --name, or remove that one")
+        raise PanFusionError(
+            f"{name!r} cannot be a model's name; give --name, of letters, digits, '.', '-' and '_'"
+        )
+    if store.folder_of(name).exists() or (
+        name in CATALOGUE and not (is_checkpoint and name == "panfusion")
+    ):
+        raise PanFusionError(
+            f"there is already a model named {name}; give another --name, or remove that one"
+        )
 
     store.folder_of(name).parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".", dir=store.folder_of(name).parent) as scratch:
@@ -152,6 +171,9 @@ def import_model(
             rank=max(record.model.rank, IMPORTED_RANK),
             sampling=record.model.sampling.model_copy(update=given),
         )
-        store.save(record.model_copy(update={"model": model, "loras": tuple(copies), "fetched": ()}), folder)
+        store.save(
+            record.model_copy(update={"model": model, "loras": tuple(copies), "fetched": ()}),
+            folder,
+        )
         folder.rename(store.folder_of(name))
     return store.records()[name]

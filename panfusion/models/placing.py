@@ -10,7 +10,8 @@ from ..runtime.placement import OFFLOADS, Offload
 def memory_needs(pipe: PanFusionPipeline) -> dict[Offload, int]:
     """About how many bytes of the device's memory one panorama takes at the model's own size."""
     pixels = 2 * pipe.native_height**2
-    features = pixels * pipe.unet.config.block_out_channels[0] * pipe.unet.dtype.itemsize  # of one half of guidance
+    # Of one half of guidance.
+    features = pixels * pipe.unet.config.block_out_channels[0] * pipe.unet.dtype.itemsize
     branches = 0
     if pipe.adapter is not None:
         features *= 2
@@ -25,18 +26,23 @@ def memory_needs(pipe: PanFusionPipeline) -> dict[Offload, int]:
 
 def choose_offload(pipe: PanFusionPipeline, free: int) -> Offload:
     """The fastest way that leaves a tenth of `free` bytes for the kernels' own use."""
-    return next((offload for offload, need in memory_needs(pipe).items() if need < 0.9 * free), "layer")
+    return next(
+        (offload for offload, need in memory_needs(pipe).items() if need < 0.9 * free), "layer"
+    )
 
 
 def place(pipe: PanFusionPipeline, device: torch.device, offload: Offload | None = None) -> None:
-    """Put a pipeline that is on the CPU where it runs: as `offload` says, or as the device's free memory allows."""
+    """Put a pipeline that is on the CPU where it runs: as `offload` says, or as the device's free
+    memory allows.
+    """
     if offload is None:
         offload = choose_offload(pipe, free_memory(device, weight_bytes(*pipe.components.values())))
     if offload == "none":
         pipe.remove_all_hooks()
         pipe.to(device)
         for model in filter(None, (pipe.unet, pipe.controlnet, pipe.vae)):
-            model.to(memory_format=torch.channels_last)  # or each convolution would do it, each time
+            # Or each convolution would do it, each time.
+            model.to(memory_format=torch.channels_last)
     elif offload == "model" or device.type == "cpu":
         pipe.enable_model_cpu_offload(device=device)
     else:

@@ -1,4 +1,7 @@
-"""The models that this user has installed. Each has a folder with a record, which says where its files are."""
+"""The models that this user has installed.
+
+Each has a folder with a record, which says where its files are.
+"""
 
 import shutil
 from contextlib import suppress
@@ -43,7 +46,9 @@ class Installed(Frozen):
 
     @property
     def is_whole(self) -> bool:
-        return all(path.exists() for path in (self.path, *self.files, *(lora.path for lora in self.loras)))
+        return all(
+            path.exists() for path in (self.path, *self.files, *(lora.path for lora in self.loras))
+        )
 
 
 def folder_of(name: str) -> Path:
@@ -63,9 +68,15 @@ def records() -> dict[str, Installed]:
             try:
                 one = Installed.model_validate_json(path.read_bytes())
             except ValidationError as error:
-                raise PanFusionError(f"{path} is damaged, or from a later version; update, or delete it") from error
-            loras = tuple(Lora(path=path.parent / lora.path, scale=lora.scale) for lora in one.loras)
-            found[one.model.name] = one.model_copy(update={"path": path.parent / one.path, "loras": loras})
+                raise PanFusionError(
+                    f"{path} is damaged, or from a later version; update, or delete it"
+                ) from error
+            loras = tuple(
+                Lora(path=path.parent / lora.path, scale=lora.scale) for lora in one.loras
+            )
+            found[one.model.name] = one.model_copy(
+                update={"path": path.parent / one.path, "loras": loras}
+            )
     return found
 
 
@@ -74,15 +85,21 @@ def installed() -> dict[str, Installed]:
 
 
 def remove(name: str) -> None:
-    """Delete what was downloaded or converted for a model alone. Files that were imported stay where they are."""
+    """Delete what was downloaded or converted for a model alone.
+
+    Files that were imported stay where they are.
+    """
     from . import hub
 
     others = records()
     if name == "starter" or name not in others:
-        raise PanFusionError("the starter is part of the package" if name in others else f"{name} is not installed")
+        raise PanFusionError(
+            "the starter is part of the package" if name in others else f"{name} is not installed"
+        )
     leaving = set(others.pop(name).fetched)
     for other in others.values():
-        if shared := leaving.intersection(other.files):  # the last model that uses them takes them away
+        # The last model that uses them takes them away.
+        if shared := leaving.intersection(other.files):
             leaving -= shared
             folder = folder_of(other.model.name)
             stored = Installed.model_validate_json((folder / RECORD).read_bytes())

@@ -24,11 +24,14 @@ class LoraPair(nn.Module):
 
 
 class PanFusionAdapter(ModelMixin, ConfigMixin):
-    """A LoRA for each branch, and the projection attention between them. A new adapter changes nothing.
+    """A LoRA for each branch, and the projection attention between them.
+
+    A new adapter changes nothing.
 
     Args:
         lora_layers: The input and output width of each adapted layer, by its path in the UNet.
-        projection_channels: The width at each place where the branches meet, in the order they are reached.
+        projection_channels: The width at each place where the branches meet, in the order they are
+            reached.
         rank: The rank of the LoRAs.
         view_size: The side of a view's latent.
     """
@@ -37,7 +40,11 @@ class PanFusionAdapter(ModelMixin, ConfigMixin):
 
     @register_to_config
     def __init__(
-        self, lora_layers: dict[str, list[int]], projection_channels: list[int], rank: int = 4, view_size: int = 32
+        self,
+        lora_layers: dict[str, list[int]],
+        projection_channels: list[int],
+        rank: int = 4,
+        view_size: int = 32,
     ) -> None:
         super().__init__()
         self.lora = nn.ModuleDict(
@@ -47,7 +54,9 @@ class PanFusionAdapter(ModelMixin, ConfigMixin):
                 for path, (inputs, outputs) in lora_layers.items()
             }
         )
-        self.projections = nn.ModuleList(ProjectionAttention(channels) for channels in projection_channels)
+        self.projections = nn.ModuleList(
+            ProjectionAttention(channels) for channels in projection_channels
+        )
 
     @staticmethod
     def lora_key(branch: str, path: str) -> str:
@@ -55,7 +64,10 @@ class PanFusionAdapter(ModelMixin, ConfigMixin):
 
     def _pairs(self, branch: BranchName) -> dict[str, LoraPair]:
         """One branch's LoRA, by the path of the layer that each pair adapts."""
-        return {path: cast(LoraPair, self.lora[self.lora_key(branch, path)]) for path in self.config.lora_layers}
+        return {
+            path: cast(LoraPair, self.lora[self.lora_key(branch, path)])
+            for path in self.config.lora_layers
+        }
 
     def merge_lora(self, branch: BranchName, unet: UNet2DConditionModel) -> None:
         """Give a shallow copy of the UNet weights of its own for the layers that a branch adapts."""
@@ -66,7 +78,8 @@ class PanFusionAdapter(ModelMixin, ConfigMixin):
                 torch.addmm(layer.weight, pair.up.weight, pair.down.weight), requires_grad=False
             )
         for module in list(unet.modules()):
-            if isinstance(module, Attention) and module.fused_projections:  # those were made of the old weights
+            # Those were made of the old weights.
+            if isinstance(module, Attention) and module.fused_projections:
                 module.fuse_projections()
 
     def attach_lora(self, branch: BranchName, unet: UNet2DConditionModel) -> None:
@@ -75,7 +88,9 @@ class PanFusionAdapter(ModelMixin, ConfigMixin):
 
         pairs = self._pairs(branch)
         rank = self.config.rank
-        config = LoraConfig(r=rank, lora_alpha=rank, target_modules=list(pairs), init_lora_weights=False)
+        config = LoraConfig(
+            r=rank, lora_alpha=rank, target_modules=list(pairs), init_lora_weights=False
+        )
         LoraModel(unet, config, "branch", low_cpu_mem_usage=True)
         for path, pair in pairs.items():
             layer = unet.get_submodule(path)
@@ -83,8 +98,13 @@ class PanFusionAdapter(ModelMixin, ConfigMixin):
             layer.lora_B["branch"] = pair.up
 
     @classmethod
-    def from_unet(cls, unet: UNet2DConditionModel, rank: int = 4, view_size: int | None = None) -> "PanFusionAdapter":
-        """A new adapter that fits `unet`. Views are half as high as the UNet's own pictures unless told otherwise."""
+    def from_unet(
+        cls, unet: UNet2DConditionModel, rank: int = 4, view_size: int | None = None
+    ) -> "PanFusionAdapter":
+        """A new adapter that fits `unet`.
+
+        Views are half as high as the UNet's own pictures unless told otherwise.
+        """
         layers = {
             path: [layer.in_features, layer.out_features]
             for path, layer in unet.named_modules()

@@ -1,4 +1,7 @@
-"""All that differs between SD 1.5 or SD 2 and SDXL. `architecture_of` is the one place that tells them apart."""
+"""All that differs between SD 1.5 or SD 2 and SDXL.
+
+`architecture_of` is the one place that tells them apart.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -35,12 +38,16 @@ class StableDiffusion:
         """diffusers' own, which is slow to import."""
         return diffusers.StableDiffusionPipeline
 
-    def encode(self, encoders: Sequence[CLIPTextModel], ids: Sequence[Tensor], clip_skip: int | None) -> Embeddings:
+    def encode(
+        self, encoders: Sequence[CLIPTextModel], ids: Sequence[Tensor], clip_skip: int | None
+    ) -> Embeddings:
         """`ids` holds a batch of token ids for each text encoder."""
         output = encoders[0](ids[0], output_hidden_states=clip_skip is not None)
         if clip_skip is None:
             return Embeddings(output.last_hidden_state)
-        return Embeddings(encoders[0].final_layer_norm(_hidden_state(output.hidden_states, clip_skip)))
+        return Embeddings(
+            encoders[0].final_layer_norm(_hidden_state(output.hidden_states, clip_skip))
+        )
 
     def empty_negative_prompt(self, force_zeros: bool) -> str | None:
         """What stands in for a missing negative prompt. None is zeros."""
@@ -60,9 +67,16 @@ class StableDiffusionXL(StableDiffusion):
     def stock_pipeline(self) -> type[diffusers.DiffusionPipeline]:
         return diffusers.StableDiffusionXLPipeline
 
-    def encode(self, encoders: Sequence[CLIPTextModel], ids: Sequence[Tensor], clip_skip: int | None) -> Embeddings:
-        """It reads the last hidden layer but one of each encoder, and the pooled output of the last."""
-        outputs = [encoder(batch, output_hidden_states=True) for encoder, batch in zip(encoders, ids, strict=True)]
+    def encode(
+        self, encoders: Sequence[CLIPTextModel], ids: Sequence[Tensor], clip_skip: int | None
+    ) -> Embeddings:
+        """It reads the last hidden layer but one of each encoder, and the pooled output of the
+        last.
+        """
+        outputs = [
+            encoder(batch, output_hidden_states=True)
+            for encoder, batch in zip(encoders, ids, strict=True)
+        ]
         tokens = [_hidden_state(output.hidden_states[:-1], clip_skip or 0) for output in outputs]
         return Embeddings(torch.cat(tokens, -1), pooled=outputs[-1].text_embeds)
 
@@ -78,12 +92,20 @@ class StableDiffusionXL(StableDiffusion):
 
 def _hidden_state(states: Sequence[Tensor], clip_skip: int) -> Tensor:
     if not 0 <= clip_skip < len(states):
-        raise PanFusionError(f"clip_skip must be from 0 to {len(states) - 1} for this model, not {clip_skip}")
+        raise PanFusionError(
+            f"clip_skip must be from 0 to {len(states) - 1} for this model, not {clip_skip}"
+        )
     return states[-1 - clip_skip]
 
 
 def architecture_of(unet_config: Mapping[str, object]) -> StableDiffusion:
     added = unet_config.get("addition_embed_type")
-    if added not in (None, "text_time") or unet_config.get("class_embed_type") or unet_config.get("time_cond_proj_dim"):
-        raise PanFusionError("this UNet needs more than a prompt; use a plain SD 1.5, SD 2 or SDXL model")
+    if (
+        added not in (None, "text_time")
+        or unet_config.get("class_embed_type")
+        or unet_config.get("time_cond_proj_dim")
+    ):
+        raise PanFusionError(
+            "this UNet needs more than a prompt; use a plain SD 1.5, SD 2 or SDXL model"
+        )
     return StableDiffusion() if added is None else StableDiffusionXL()

@@ -1,4 +1,6 @@
-"""One branch: the frozen UNet with a LoRA of its own, run in stretches so that the other branch can meet it."""
+"""One branch: the frozen UNet with a LoRA of its own, run in stretches so that the other branch can
+meet it.
+"""
 
 from collections.abc import Callable, Generator, Sequence
 from typing import NamedTuple, TypeAlias
@@ -16,7 +18,8 @@ from .streamline import widen
 UNetBlock: TypeAlias = (
     blocks.CrossAttnDownBlock2D | blocks.UNetMidBlock2DCrossAttn | blocks.CrossAttnUpBlock2D
 )  # or their plain kin
-Stretches = Generator[Tensor, Tensor, Tensor]  # yields where the branches meet, and goes on with what it is sent
+# Yields where the branches meet, and goes on with what it is sent.
+Stretches = Generator[Tensor, Tensor, Tensor]
 
 
 class Residuals(NamedTuple):
@@ -40,15 +43,22 @@ def pad_columns(x: Tensor, columns: int) -> Tensor:
     return torch.cat([x[..., -columns:], x, x[..., :columns]], -1)
 
 
-def _convolve(module: nn.Module, x: Tensor, *args: Tensor, wrap: bool, pad: int, crop: int) -> Tensor:
+def _convolve(
+    module: nn.Module, x: Tensor, *args: Tensor, wrap: bool, pad: int, crop: int
+) -> Tensor:
     """With `wrap`, this is the paper's circular padding."""
     if not wrap:
         return module(x, *args)
     return module(pad_columns(x, pad), *args)[..., crop:-crop]
 
 
-def run_layer(resnet: nn.Module, attention: nn.Module | None, x: Tensor, inputs: LayerInputs) -> Tensor:
-    """The unit that a UNet repeats. The halves of a guided batch part where the prompt is first read."""
+def run_layer(
+    resnet: nn.Module, attention: nn.Module | None, x: Tensor, inputs: LayerInputs
+) -> Tensor:
+    """The unit that a UNet repeats.
+
+    The halves of a guided batch part where the prompt is first read.
+    """
     x = _convolve(resnet, x, inputs.time, wrap=inputs.wrap, pad=2, crop=2)
     if attention is None:
         return x
@@ -56,7 +66,9 @@ def run_layer(resnet: nn.Module, attention: nn.Module | None, x: Tensor, inputs:
 
 
 def _join_skip(block: UNetBlock, x: Tensor, skip: Tensor) -> Tensor:
-    """The input of an up block's layer, with FreeU if `enable_freeu` has set its factors on the block."""
+    """The input of an up block's layer, with FreeU if `enable_freeu` has set its factors on the
+    block.
+    """
     factors = {name: getattr(block, name, None) for name in ("s1", "s2", "b1", "b2")}
     if all(factors.values()):
         x, skip = apply_freeu(block.resolution_idx, x.clone(), skip, **factors)
@@ -95,13 +107,17 @@ class Branch:
     def __init__(self, unet: UNet2DConditionModel, wrap: bool) -> None:
         self.unet = unet
         self.wrap = wrap
-        self.run_layer: Callable[[nn.Module, nn.Module | None, Tensor, LayerInputs], Tensor] = run_layer
+        self.run_layer: Callable[[nn.Module, nn.Module | None, Tensor, LayerInputs], Tensor] = (
+            run_layer
+        )
 
     def _layer(self, block: UNetBlock, index: int, x: Tensor, inputs: LayerInputs) -> Tensor:
         attentions = getattr(block, "attentions", ())
         attention = attentions[index] if index < len(attentions) else None
         if torch.is_grad_enabled() and self.unet.is_gradient_checkpointing:
-            return checkpoint(self.run_layer, block.resnets[index], attention, x, inputs, use_reentrant=False)
+            return checkpoint(
+                self.run_layer, block.resnets[index], attention, x, inputs, use_reentrant=False
+            )
         return self.run_layer(block.resnets[index], attention, x, inputs)
 
     def deep_layers(self, x: Tensor, inputs: LayerInputs, residuals: Residuals | None) -> Stretches:
@@ -121,7 +137,9 @@ class Branch:
         x = widen(x, inputs.batch)
         skips = [widen(skip, inputs.batch) for skip in skips]
         if residuals is not None:
-            skips = [skip + residual for skip, residual in zip(skips, residuals.skips[1:], strict=True)]
+            skips = [
+                skip + residual for skip, residual in zip(skips, residuals.skips[1:], strict=True)
+            ]
             x = x + residuals.middle
         x = yield x
 
@@ -143,7 +161,9 @@ class Branch:
             skip = skip + residuals.skips[0]
         last = unet.up_blocks[-1]
         x = self._layer(last, len(last.resnets) - 1, _join_skip(last, x, skip), inputs)
-        return _convolve(unet.conv_out, unet.conv_act(unet.conv_norm_out(x)), wrap=self.wrap, pad=1, crop=1)
+        return _convolve(
+            unet.conv_out, unet.conv_act(unet.conv_norm_out(x)), wrap=self.wrap, pad=1, crop=1
+        )
 
     def walk(
         self,

@@ -20,11 +20,13 @@ from .streamline import SharedHalves, streamline, widen
 class Denoiser:
     """Arranges a pipeline's models for one run, and leaves them as they are.
 
-    Where a call's `text` has twice as many rows as its panoramas, they are the two halves of guidance.
+    Where a call's `text` has twice as many rows as its panoramas, they are the two halves of
+    guidance.
 
     Args:
         pano, views: Whether each branch will be used.
-        text: The prompt of every call, if it is known, so that its keys and values are computed once.
+        text: The prompt of every call, if it is known, so that its keys and values are computed
+            once.
         training: Keep the LoRAs apart from the frozen weights, so that gradients reach them.
     """
 
@@ -60,10 +62,13 @@ class Denoiser:
 
         self.projections: list[ProjectionAttention] = []
         if adapter is not None and pano and views:
-            self.projections = [placement.with_hooks(cast(ProjectionAttention, one)) for one in adapter.projections]
+            self.projections = [
+                placement.with_hooks(cast(ProjectionAttention, one)) for one in adapter.projections
+            ]
 
         if controlnet is not None:
-            # A layout's embedding does not depend on the step, so it is taken out of the ControlNet and made once.
+            # A layout's embedding does not depend on the step, so it is taken out of the ControlNet
+            # and made once.
             controlnet = shallow_copy(placement.with_weights(controlnet))
             self.embed_layout = placement.with_hooks(controlnet.controlnet_cond_embedding)
             controlnet.controlnet_cond_embedding = nn.Identity()
@@ -102,17 +107,29 @@ class Denoiser:
     ) -> Tensor:
         """Predict with one branch."""
         halves = self._count_halves(x, text)
-        return self.branches[branch].walk(x, timestep, text, halves=halves, residuals=residuals, added=added).finish()
+        return (
+            self.branches[branch]
+            .walk(x, timestep, text, halves=halves, residuals=residuals, added=added)
+            .finish()
+        )
 
     def __call__(
-        self, pano: Tensor, views: Tensor, rig: Rig, timestep: Tensor, text: Tensor, residuals: Residuals | None = None
+        self,
+        pano: Tensor,
+        views: Tensor,
+        rig: Rig,
+        timestep: Tensor,
+        text: Tensor,
+        residuals: Residuals | None = None,
     ) -> tuple[Tensor, Tensor]:
         """Predict for (batch, C, H, W) panoramas and their (batch * views, C, size, size) views.
 
         `timestep` is (1,) or (batch,), and `text` is (batch, tokens, width).
         """
         halves = self._count_halves(pano, text)
-        pano_walk = self.branches["pano"].walk(pano, timestep, text, halves=halves, residuals=residuals)
+        pano_walk = self.branches["pano"].walk(
+            pano, timestep, text, halves=halves, residuals=residuals
+        )
         view_walk = self.branches["views"].walk(views, timestep, text, halves=halves)
         encodings = self._encodings.setdefault(rig, {})
         for index, projection in enumerate(self.projections):

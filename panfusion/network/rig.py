@@ -1,4 +1,6 @@
-"""Where the views lie on the panorama, as tensors: shared noise and the attention bias (the paper's section 3.3)."""
+"""Where the views lie on the panorama, as tensors: shared noise and the attention bias (the paper's
+section 3.3).
+"""
 
 from dataclasses import dataclass
 
@@ -11,7 +13,10 @@ from ..imaging import sphere
 
 
 def _bilinear(places: np.ndarray, height: int, width: int) -> Tensor:
-    """The weights with which (..., 2) places read a grid: (..., height, width). Off the grid counts as zero."""
+    """The weights with which (..., 2) places read a grid: (..., height, width).
+
+    Off the grid counts as zero.
+    """
     column, row = torch.from_numpy(places).float()[..., None].unbind(-2)
     across = (1 - (column - torch.arange(width)).abs()).clamp(min=0)
     down = (1 - (row - torch.arange(height)).abs()).clamp(min=0)
@@ -23,7 +28,9 @@ def _blur_matrix(size: int, *, wrap: bool = False) -> Tensor:
     offsets = torch.arange(-2, 3)
     sources = torch.arange(size)[:, None] + offsets
     sources = sources % size if wrap else sources.clamp(0, size - 1)
-    return torch.zeros(size, size).scatter_add(1, sources, (-(offsets**2) / 2).softmax(0).expand(size, 5))
+    return torch.zeros(size, size).scatter_add(
+        1, sources, (-(offsets**2) / 2).softmax(0).expand(size, 5)
+    )
 
 
 def _soften(matches: Tensor, *, wrap: bool) -> Tensor:
@@ -34,8 +41,12 @@ def _soften(matches: Tensor, *, wrap: bool) -> Tensor:
     return blurred.div_(peak.masked_fill(peak == 0, 1)).mul_(2).sub_(1)
 
 
-def attention_bias(cameras: np.ndarray, size: int, height: int, width: int) -> tuple[Tensor, Tensor]:
-    """The bias for panorama queries (views, H, W, size, size) and for view queries (views, size, size, H, W)."""
+def attention_bias(
+    cameras: np.ndarray, size: int, height: int, width: int
+) -> tuple[Tensor, Tensor]:
+    """The bias for panorama queries (views, H, W, size, size) and for view queries (views, size,
+    size, H, W).
+    """
     places, seen = sphere.pano_in_views(cameras, size, height, width)
     in_view = _bilinear(places, size, size) * torch.from_numpy(seen)[..., None, None]
     on_pano = _bilinear(sphere.views_on_pano(cameras, size, height, width), height, width)
@@ -64,7 +75,10 @@ class Link:
 
 
 class Rig:
-    """A set of cameras, (views, 2), or a set for each sample, (batch, views, 2). It keeps the geometry it computes."""
+    """A set of cameras, (views, 2), or a set for each sample, (batch, views, 2).
+
+    It keeps the geometry it computes.
+    """
 
     def __init__(self, cameras: np.ndarray) -> None:
         self.count = cameras.shape[-2]
@@ -72,10 +86,19 @@ class Rig:
         self._links: dict[tuple[object, ...], Link] = {}
 
     def sample(self, pano: Tensor, size: int) -> Tensor:
-        """Each view's nearest-neighbour sample of (batch, C, H, W) panoramas: (batch * views, C, size, size)."""
+        """Each view's nearest-neighbour sample of (batch, C, H, W) panoramas: (batch * views, C,
+        size, size).
+        """
         batch, channels, height, width = pano.shape
-        column, row = np.moveaxis(np.rint(sphere.views_on_pano(self.cameras, size, height, width)), -1, 0)
-        index = torch.from_numpy(row * width + column).long().view(-1, 1, self.count * size**2).to(pano.device)
+        column, row = np.moveaxis(
+            np.rint(sphere.views_on_pano(self.cameras, size, height, width)), -1, 0
+        )
+        index = (
+            torch.from_numpy(row * width + column)
+            .long()
+            .view(-1, 1, self.count * size**2)
+            .to(pano.device)
+        )
         views = pano.flatten(2).gather(2, index.expand(batch, channels, -1))
         return views.unflatten(2, (self.count, size, size)).transpose(1, 2).flatten(0, 1)
 
@@ -89,7 +112,10 @@ class Rig:
             view_pixels = self.count * size**2
             for_pano, for_views = attention_bias(self.cameras, size, height, width)
             for_pano = for_pano.reshape(-1, self.count, pixels, size**2).transpose(1, 2)
-            coordinates = sphere.pano_coordinates(height, width), sphere.view_coordinates(self.cameras, size)
+            coordinates = (
+                sphere.pano_coordinates(height, width),
+                sphere.view_coordinates(self.cameras, size),
+            )
             on_pano, in_views = (torch.from_numpy(c).float().to(pano.device) for c in coordinates)
             self._links[key] = Link(
                 on_pano.reshape(1, pixels, 2),
@@ -101,7 +127,10 @@ class Rig:
 
 
 class RigCache:
-    """The paper's 20 cameras after each quarter turn. Their geometry is kept until the size, device or type changes."""
+    """The paper's 20 cameras after each quarter turn.
+
+    Their geometry is kept until the size, device or type changes.
+    """
 
     def __init__(self) -> None:
         self._key: tuple[int, torch.device, torch.dtype] | None = None

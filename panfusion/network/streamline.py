@@ -10,9 +10,13 @@ SLICE = 2048  # tokens
 
 
 class SharedPrompt(AttnProcessor2_0):
-    """Cross-attention for views that share a prompt: as one long sequence, they share its keys and values too."""
+    """Cross-attention for views that share a prompt: as one long sequence, they share its keys and
+    values too.
+    """
 
-    def __call__(self, attn: Attention, hidden_states: Tensor, encoder_hidden_states: Tensor, **_: object) -> Tensor:
+    def __call__(
+        self, attn: Attention, hidden_states: Tensor, encoder_hidden_states: Tensor, **_: object
+    ) -> Tensor:
         joined = hidden_states.reshape(len(encoder_hidden_states), -1, hidden_states.shape[-1])
         return super().__call__(attn, joined, encoder_hidden_states).view_as(hidden_states)
 
@@ -25,23 +29,36 @@ class RepeatedPrompt(nn.Module):
         self.processor = processor
 
     def forward(
-        self, attn: Attention, hidden_states: Tensor, encoder_hidden_states: Tensor, **others: object
+        self,
+        attn: Attention,
+        hidden_states: Tensor,
+        encoder_hidden_states: Tensor,
+        **others: object,
     ) -> Tensor:
-        text = encoder_hidden_states.repeat_interleave(len(hidden_states) // len(encoder_hidden_states), 0)
+        text = encoder_hidden_states.repeat_interleave(
+            len(hidden_states) // len(encoder_hidden_states), 0
+        )
         return self.processor(attn, hidden_states, encoder_hidden_states=text, **others)
 
 
 class SharedHalves(AttnProcessor2_0):
-    """Self-attention before the prompt has been read, where the `halves` of a guided batch are still equal."""
+    """Self-attention before the prompt has been read, where the `halves` of a guided batch are
+    still equal.
+    """
 
     halves = 1
 
     def __call__(self, attn: Attention, hidden_states: Tensor, **_: object) -> Tensor:
-        return widen(super().__call__(attn, hidden_states.chunk(self.halves)[0]), len(hidden_states))
+        return widen(
+            super().__call__(attn, hidden_states.chunk(self.halves)[0]), len(hidden_states)
+        )
 
 
 class CachedProjection(nn.Module):
-    """A prompt's keys or values. Its last rows are those of the positive half, which is all that some steps need."""
+    """A prompt's keys or values.
+
+    Its last rows are those of the positive half, which is all that some steps need.
+    """
 
     def __init__(self, rows: Tensor) -> None:
         super().__init__()
@@ -52,7 +69,9 @@ class CachedProjection(nn.Module):
 
 
 class SlicedFeedForward(nn.Module):
-    """Runs a feed-forward layer on a slice of the tokens at a time, so that its wide middle fits a CPU's cache."""
+    """Runs a feed-forward layer on a slice of the tokens at a time, so that its wide middle fits a
+    CPU's cache.
+    """
 
     def __init__(self, layer: nn.Module) -> None:
         super().__init__()
@@ -84,14 +103,25 @@ def _share_prompt(attention: Attention, text: Tensor | None) -> None:
 
 
 def streamline(
-    model: UNet2DConditionModel | ControlNetModel, first: SharedHalves, text: Tensor | None, *, on_cpu: bool
+    model: UNet2DConditionModel | ControlNetModel,
+    first: SharedHalves,
+    text: Tensor | None,
+    *,
+    on_cpu: bool,
 ) -> None:
-    """`first` becomes the first self-attention. With `text`, every call must be for that, or for its positive half.
+    """`first` becomes the first self-attention.
+
+    With `text`, every call must be for that, or for its positive half.
 
     An attention layer to which the user has given a processor keeps it.
     """
     stages = (*model.down_blocks, model.mid_block, *getattr(model, "up_blocks", ()))
-    blocks = [block for stage in stages for block in stage.modules() if isinstance(block, BasicTransformerBlock)]
+    blocks = [
+        block
+        for stage in stages
+        for block in stage.modules()
+        if isinstance(block, BasicTransformerBlock)
+    ]
     if blocks and not blocks[0].only_cross_attention and _has_stock_processor(blocks[0].attn1):
         blocks[0].attn1.set_processor(first)
     for block in blocks:

@@ -1,4 +1,6 @@
-"""What a task may ask of a model. Loading, placement, retries and the differences between families lie behind it.
+"""What a task may ask of a model.
+
+Loading, placement, retries and the differences between families lie behind it.
 
 Pictures are float32 sRGB in [0, 1].
 """
@@ -41,7 +43,8 @@ class Original:
     """Pictures to repaint: panoramas of the native width, or square views of the native view size."""
 
     pictures: np.ndarray  # (n, height, width, 3)
-    strength: float  # 1 starts from noise. 0 gives them as the model's autoencoder alone would change them
+    # 1 starts from noise. 0 gives them as the model's autoencoder alone would change them.
+    strength: float
     masks: np.ndarray | None = None  # (n, height, width, 1), which is 1 where they may change
     are_panoramas: bool = True
 
@@ -80,19 +83,30 @@ class Painter(Protocol):
         """It loads nothing yet."""
 
     def prepare(self, monitor: Monitor, *, with_room: bool = False) -> None:
-        """Load or download whatever the job will need, and undo whatever the last one had to fall back to."""
+        """Load or download whatever the job will need, and undo whatever the last one had to fall
+        back to.
+        """
 
     def native_size(self) -> NativeSize: ...
 
-    def paint(self, options: PaintOptions, monitor: Monitor, room: Room | None = None) -> np.ndarray:
+    def paint(
+        self, options: PaintOptions, monitor: Monitor, room: Room | None = None
+    ) -> np.ndarray:
         """A new panorama of the native width."""
 
     def repaint(
-        self, original: Original, options: PaintOptions, monitor: Monitor, stage: Stage, room: Room | None = None
+        self,
+        original: Original,
+        options: PaintOptions,
+        monitor: Monitor,
+        stage: Stage,
+        room: Room | None = None,
     ) -> np.ndarray:
         """The same pictures, changed. Progress is reported as `stage`."""
 
-    def refine(self, panorama: np.ndarray, strength: float, options: PaintOptions, monitor: Monitor) -> np.ndarray:
+    def refine(
+        self, panorama: np.ndarray, strength: float, options: PaintOptions, monitor: Monitor
+    ) -> np.ndarray:
         """A panorama that may be wider than the native width, with finer detail."""
 
     def settings(self, options: PaintOptions) -> Settings: ...

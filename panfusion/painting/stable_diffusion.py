@@ -54,7 +54,8 @@ class StableDiffusionPainter(Painter):
         self._credits = [Credit(pipe.config.licence, self._installed.model.name)]
         for lora in loras:
             licence = check_safetensors(lora.path).metadata.get(LORA_LICENCE)
-            if licence or lora in self._spec.loras:  # the model's licence speaks for those that are a part of it
+            # The model's licence speaks for those that are a part of it.
+            if licence or lora in self._spec.loras:
                 self._credits.append(Credit(licence))
         self._room_credits = []
         self._is_placed = False
@@ -83,9 +84,16 @@ class StableDiffusionPainter(Painter):
 
     def native_size(self) -> NativeSize:
         pipe = self.pipe
-        view = pipe.native_height if pipe.adapter is None else pipe.adapter.config.view_size * pipe.vae_scale_factor
+        view = (
+            pipe.native_height
+            if pipe.adapter is None
+            else pipe.adapter.config.view_size * pipe.vae_scale_factor
+        )
         return NativeSize(
-            width=2 * pipe.native_height, view=view, multiple=2 * pipe.size_unit, latent_pixel=pipe.vae_scale_factor
+            width=2 * pipe.native_height,
+            view=view,
+            multiple=2 * pipe.size_unit,
+            latent_pixel=pipe.vae_scale_factor,
         )
 
     def settings(self, options: PaintOptions) -> Settings:
@@ -105,14 +113,23 @@ class StableDiffusionPainter(Painter):
     def use_pause(self) -> bool:
         return self._pipe is not None and self._pipe.compile_next()
 
-    def paint(self, options: PaintOptions, monitor: Monitor, room: Room | None = None) -> np.ndarray:
+    def paint(
+        self, options: PaintOptions, monitor: Monitor, room: Room | None = None
+    ) -> np.ndarray:
         return self._run(self.pipe, options, monitor, Stage.GENERATING, room)[0]
 
     def repaint(
-        self, original: Original, options: PaintOptions, monitor: Monitor, stage: Stage, room: Room | None = None
+        self,
+        original: Original,
+        options: PaintOptions,
+        monitor: Monitor,
+        stage: Stage,
+        room: Room | None = None,
     ) -> np.ndarray:
         if original.strength == 0:
-            return self._with_retries(partial(self._round_trip, original), monitor, allow_blank=True)
+            return self._with_retries(
+                partial(self._round_trip, original), monitor, allow_blank=True
+            )
         count, height, width, _ = original.pictures.shape
         call = partial(
             self.pipe,
@@ -126,9 +143,15 @@ class StableDiffusionPainter(Painter):
         )
         return self._run(call, options, monitor, stage, room)
 
-    def refine(self, panorama: np.ndarray, strength: float, options: PaintOptions, monitor: Monitor) -> np.ndarray:
+    def refine(
+        self, panorama: np.ndarray, strength: float, options: PaintOptions, monitor: Monitor
+    ) -> np.ndarray:
         call = partial(
-            self.pipe, image=panorama[None], strength=strength, width=panorama.shape[1], tile=self.pipe.native_height
+            self.pipe,
+            image=panorama[None],
+            strength=strength,
+            width=panorama.shape[1],
+            tile=self.pipe.native_height,
         )
         return self._run(call, options, monitor, Stage.ADDING_DETAIL, room=None)[0]
 
@@ -156,10 +179,16 @@ class StableDiffusionPainter(Painter):
         is_main_picture = stage is Stage.GENERATING  # any other may be of a plain wall or ceiling
         last_preview = -math.inf
 
-        def report(pipe: PanFusionPipeline, step: int, _: torch.Tensor, tensors: dict[str, torch.Tensor]) -> None:
+        def report(
+            pipe: PanFusionPipeline, step: int, _: torch.Tensor, tensors: dict[str, torch.Tensor]
+        ) -> None:
             nonlocal last_preview
             monitor.progress(stage, step + 1, pipe.num_timesteps)
-            if is_main_picture and monitor.wants_previews and time.monotonic() > last_preview + PREVIEW_INTERVAL:
+            if (
+                is_main_picture
+                and monitor.wants_previews
+                and time.monotonic() > last_preview + PREVIEW_INTERVAL
+            ):
                 self._preview(tensors["denoised"], monitor)
                 last_preview = time.monotonic()
 
@@ -180,9 +209,13 @@ class StableDiffusionPainter(Painter):
                 output_type="np",
             ).images
 
-        return self._with_retries(attempt, monitor, allow_blank=options.allow_blank or not is_main_picture)
+        return self._with_retries(
+            attempt, monitor, allow_blank=options.allow_blank or not is_main_picture
+        )
 
-    def _with_retries(self, attempt: Callable[[], np.ndarray], monitor: Monitor, *, allow_blank: bool) -> np.ndarray:
+    def _with_retries(
+        self, attempt: Callable[[], np.ndarray], monitor: Monitor, *, allow_blank: bool
+    ) -> np.ndarray:
         """A blank picture is tried again in fp32, and a lack of memory with more offloading."""
         fall_back: Callable[[Monitor], None]
         while True:

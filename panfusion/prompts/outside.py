@@ -1,7 +1,8 @@
 """Works out what lies outside the room that a prompt describes.
 
-The starter's text encoder does the reading, whichever model paints. It was trained to say which place, hour and weather
-a sentence states, and its token table puts words that mean the same together.
+The starter's text encoder does the reading, whichever model paints. It was trained to say which
+place, hour and weather a sentence states, and its token table puts words that mean the same
+together.
 """
 
 import re
@@ -39,8 +40,12 @@ WEATHERS = {
 }
 _CLOCK = re.compile(r"\b(\d{1,2})(?:[:.]\d\d)? ?([ap])\.?m\b|\b(\d{1,2}):\d\d\b", re.IGNORECASE)
 # "Dark outside" is said of a room, and "forest green" and "midnight blue" name only colours.
-_NO_PLACE = re.compile(r"\boutside\b|\b(forest|sea|ocean|snow|midnight)(?=[ -](green|blue|white)\b)", re.IGNORECASE)
-_CLOCK_HOURS = ["night"] * 5 + ["dusk", "sunset"] + ["day"] * 11 + ["sunset", "sunset", "dusk"] + ["night"] * 3
+_NO_PLACE = re.compile(
+    r"\boutside\b|\b(forest|sea|ocean|snow|midnight)(?=[ -](green|blue|white)\b)", re.IGNORECASE
+)
+_CLOCK_HOURS = (
+    ["night"] * 5 + ["dusk", "sunset"] + ["day"] * 11 + ["sunset", "sunset", "dusk"] + ["night"] * 3
+)
 
 Scores = dict[str, float]
 
@@ -95,15 +100,20 @@ def _read(text: str) -> _Reading:
     text = _NO_PLACE.sub("", text)
     words = re.findall(r"\w+", text)
     whole = _scores([text])
-    # In a whole sentence the encoder passes over a view, as in "a loft overlooking the sea", so it also reads parts.
+    # In a whole sentence the encoder passes over a view, as in "a loft overlooking the sea", so it
+    # also reads parts.
     parts = _scores({"", *words, *map(" ".join, pairwise(words))})
     weather = _best(whole, WEATHERS, STATED) or _best(parts, WEATHERS, HINTED)
     if weather == "cloudy" and parts["clear"] > HINTED:  # "sunny, with a few clouds"
         weather = "clear"
     time = _best(whole, HOURS, STATED)
     if time == "sunset" and re.search(r"(?<!late )afternoon", text, re.IGNORECASE):
-        # The encoder has met "afternoon sun" only as a late one, so see whether the rest says so too.
-        time = _best(_scores([re.sub("afternoon", "", text, flags=re.IGNORECASE)]), ["sunset"], HINTED) or "day"
+        # The encoder has met "afternoon sun" only as a late one, so see whether the rest says so
+        # too.
+        time = (
+            _best(_scores([re.sub("afternoon", "", text, flags=re.IGNORECASE)]), ["sunset"], HINTED)
+            or "day"
+        )
     return _Reading(
         indoors=whole["room"] > STATED,
         outdoors=whole["outdoors"] > max(STATED, whole["room"]),
@@ -114,7 +124,10 @@ def _read(text: str) -> _Reading:
 
 
 def under_a_roof(prompt: str) -> str:
-    """For a layout with a ceiling. A prompt that names only an hour or a weather would be painted as a landscape."""
+    """For a layout with a ceiling.
+
+    A prompt that names only an hour or a weather would be painted as a landscape.
+    """
     asked = _read(prompt)
     return prompt if asked.indoors or asked.outdoors else f"a room, {prompt}"
 
@@ -123,12 +136,17 @@ def sunny_landscape(prompt: str) -> Outside | None:
     """The prompt itself, if it describes a place outdoors in sunshine."""
     asked = _read(prompt)
     time = asked.time or "day"
-    is_sunny = (time == "day" and asked.weather == "clear") or (time == "sunset" and asked.weather in (None, "clear"))
+    is_sunny = (time == "day" and asked.weather == "clear") or (
+        time == "sunset" and asked.weather in (None, "clear")
+    )
     return Outside(prompt, "", time, asked.weather) if asked.outdoors and is_sunny else None
 
 
 def derive(prompt: str, own_words: str = "") -> Outside:
-    """The outside of the room in `prompt`. `own_words` replace that, but keep any hour or weather they leave open."""
+    """The outside of the room in `prompt`.
+
+    `own_words` replace that, but keep any hour or weather they leave open.
+    """
     asked = _read(prompt)
     if not own_words and asked.outdoors:
         own_words = prompt

@@ -1,4 +1,6 @@
-"""Copies of a model that share its weights, so that a call can rearrange them and leave the original alone."""
+"""Copies of a model that share its weights, so that a call can rearrange them and leave the
+original alone.
+"""
 
 import copy
 from typing import TypeVar
@@ -15,8 +17,10 @@ def _refuse_replaced_forward(module: nn.Module) -> None:
     """Such a `forward` is bound to the original module, so it would ignore every change to a copy."""
     if getattr(module.forward, "__func__", None) is not type(module).forward:
         raise PanFusionError(
-            f"this pipeline cannot run a {type(module).__name__} whose forward() is wrapped, as by group offloading, "
-            "layerwise casting, a device map or torch.compile. Use the pipeline's enable_model_cpu_offload, "
+            f"this pipeline cannot run a {type(module).__name__} whose forward() is wrapped, as "
+            "by group offloading, "
+            "layerwise casting, a device map or torch.compile. "
+            "Use the pipeline's enable_model_cpu_offload, "
             "enable_sequential_cpu_offload or enable_compile"
         )
 

@@ -25,7 +25,8 @@ def take_permissions(new: Path, old: Path) -> None:
 def atomic(path: Path, *, private: bool = False) -> Iterator[Path]:
     """A temporary path that replaces `path` when the block ends well, and otherwise vanishes.
 
-    A `private` file is for this user alone. Any other keeps the permissions of the one that it replaces.
+    A `private` file is for this user alone. Any other keeps the permissions of the one that it
+    replaces.
     """
     path = path.resolve()
     partial = path.with_name(f".{path.name[:40]}.{secrets.token_hex(6)}.partial")
@@ -43,7 +44,10 @@ def atomic(path: Path, *, private: bool = False) -> Iterator[Path]:
 
 @contextmanager
 def muted(descriptor: int) -> Iterator[None]:
-    """Silence what compiled libraries print to standard output (1) or error (2). It affects the whole process."""
+    """Silence what compiled libraries print to standard output (1) or error (2).
+
+    It affects the whole process.
+    """
     with os.fdopen(os.dup(descriptor), "wb") as original, open(os.devnull, "wb") as nowhere:
         os.dup2(nowhere.fileno(), descriptor)
         try:

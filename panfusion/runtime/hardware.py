@@ -18,12 +18,16 @@ def choose_device(name: str = "auto") -> torch.device:
     present.append("cpu")
     chosen = {"auto": present[0], "cuda": "cuda:0"}.get(name, name)
     if chosen not in present:
-        raise PanFusionError(f"there is no device {name!r} here; PyTorch {torch.__version__} sees {', '.join(present)}")
+        raise PanFusionError(
+            f"there is no device {name!r} here; PyTorch {torch.__version__} sees "
+            f"{', '.join(present)}"
+        )
     return torch.device(chosen)
 
 
 def choose_dtype(device: torch.device) -> torch.dtype:
-    """bf16 where the hardware computes in it, and otherwise fp32: emulated bf16 is slower, and fp16 overflows.
+    """bf16 where the hardware computes in it, and otherwise fp32: emulated bf16 is slower, and fp16
+    overflows.
 
     PANFUSION_FP32=1 chooses fp32 on any hardware.
     """
@@ -37,13 +41,22 @@ def choose_dtype(device: torch.device) -> torch.dtype:
 
 
 def weight_bytes(*models: object) -> int:
-    return sum(one.nbytes for model in models if isinstance(model, torch.nn.Module) for one in model.parameters())
+    return sum(
+        one.nbytes
+        for model in models
+        if isinstance(model, torch.nn.Module)
+        for one in model.parameters()
+    )
 
 
 def total_memory(device: torch.device) -> int:
     if device.type == "cuda":
         return torch.cuda.get_device_properties(device).total_memory
-    return torch.mps.recommended_max_memory() if device.type == "mps" else psutil.virtual_memory().total
+    return (
+        torch.mps.recommended_max_memory()
+        if device.type == "mps"
+        else psutil.virtual_memory().total
+    )
 
 
 def describe(device: torch.device) -> Machine:
@@ -55,15 +68,26 @@ def describe(device: torch.device) -> Machine:
 
 
 def free_memory(device: torch.device, own_weights: int = 0) -> int:
-    """The bytes that this process could use, counting those that its own weights already take there."""
+    """The bytes that this process could use, counting those that its own weights already take
+    there.
+    """
     if device.type == "cuda":
         return torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device)
     return min(total_memory(device), psutil.virtual_memory().available + own_weights)
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """Only CUDA's allocator has an error of its own. The CPU, MPS and cuDNN raise a RuntimeError that says so."""
-    signs = ("out of memory", "can't allocate memory", "not enough memory", "_alloc_failed", "invalid buffer size")
+    """Only CUDA's allocator has an error of its own.
+
+    The CPU, MPS and cuDNN raise a RuntimeError that says so.
+    """
+    signs = (
+        "out of memory",
+        "can't allocate memory",
+        "not enough memory",
+        "_alloc_failed",
+        "invalid buffer size",
+    )
     said = isinstance(error, RuntimeError) and any(sign in str(error).lower() for sign in signs)
     return said or isinstance(error, MemoryError | torch.OutOfMemoryError)
 

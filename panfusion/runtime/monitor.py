@@ -46,7 +46,10 @@ class Progress:
 
 
 class Cancelled(BaseException):
-    """Raised by a monitor to stop the work. Like an interrupt, it passes through handlers of errors."""
+    """Raised by a monitor to stop the work.
+
+    Like an interrupt, it passes through handlers of errors.
+    """
 
 
 class Monitor:

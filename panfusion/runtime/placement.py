@@ -14,10 +14,12 @@ OFFLOADS: tuple[Offload, ...] = ("none", "model", "layer")  # from the fastest t
 
 @dataclass(frozen=True)
 class Placement:
-    """With offloading the weights stay in the computer's memory, and the device gets copies while it needs them.
+    """With offloading the weights stay in the computer's memory, and the device gets copies while
+    it needs them.
 
-    Layers are offloaded by accelerate's hooks, as in diffusers. Its hook for a whole model does not serve: it fires on
-    the UNet's `forward`, which the branches never call, and takes the UNet off the device when the ControlNet runs.
+    Layers are offloaded by accelerate's hooks, as in diffusers. Its hook for a whole model does not
+    serve: it fires on the UNet's `forward`, which the branches never call, and takes the UNet off
+    the device when the ControlNet runs.
     """
 
     device: torch.device

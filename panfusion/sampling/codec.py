@@ -39,10 +39,14 @@ class Codec:
         """`unit` is how many of the input's pixels make one of the latent's."""
 
         def run(x: Tensor) -> Tensor:
-            return network(x.to(self._placement.device, self._dtype, memory_format=torch.channels_last)).float()
+            return network(
+                x.to(self._placement.device, self._dtype, memory_format=torch.channels_last)
+            ).float()
 
         if not self._wrap:
-            return torch.cat([run(chunk) for chunk in x.split(1 if self._placement.chunked else len(x))])
+            return torch.cat(
+                [run(chunk) for chunk in x.split(1 if self._placement.chunked else len(x))]
+            )
         if self._placement.chunked or x[0, 0].numel() > MAX_WHOLE * unit**2:
             return tiled(run, x, TILE * unit, OVERLAP * unit, align=unit)
         padding = min(PADDING, x.shape[-1] // unit)
@@ -54,7 +58,11 @@ class Codec:
 
         def network(x: Tensor) -> Tensor:
             output = self._vae.encode(x)
-            return output.latents if isinstance(self._vae, AutoencoderTiny) else output.latent_dist.mode()
+            return (
+                output.latents
+                if isinstance(self._vae, AutoencoderTiny)
+                else output.latent_dist.mode()
+            )
 
         return self._run(network, pictures, self._factor) * self._scaling
 

@@ -1,4 +1,7 @@
-"""The denoising loop. The scheduler sees both branches as one sample in a frame that never turns, so any one works."""
+"""The denoising loop.
+
+The scheduler sees both branches as one sample in a frame that never turns, so any one works.
+"""
 
 import inspect
 from collections.abc import Callable, Iterator
@@ -32,10 +35,16 @@ class Step:
     denoised: Tensor  # what the network now expects the result to be
 
 
-def _denoised(scheduler: SchedulerMixin, scaled: Tensor, output: Tensor, timestep: Tensor) -> Tensor:
+def _denoised(
+    scheduler: SchedulerMixin, scaled: Tensor, output: Tensor, timestep: Tensor
+) -> Tensor:
     if scheduler.config.prediction_type == "sample":
         return output
-    signal = float(scheduler.alphas_cumprod[int(timestep)]) if hasattr(scheduler, "alphas_cumprod") else 1.0
+    signal = (
+        float(scheduler.alphas_cumprod[int(timestep)])
+        if hasattr(scheduler, "alphas_cumprod")
+        else 1.0
+    )
     if scheduler.config.prediction_type == "epsilon":
         return (scaled - (1 - signal) ** 0.5 * output) / max(signal, 1e-8) ** 0.5
     return signal**0.5 * scaled - (1 - signal) ** 0.5 * output
@@ -66,7 +75,11 @@ def denoise(
         sample = noise * scheduler.init_noise_sigma
     else:
         sample = scheduler.add_noise(start.latents, noise, timesteps[:1])
-    extra = {"generator": generator} if "generator" in inspect.signature(scheduler.step).parameters else {}
+    extra = (
+        {"generator": generator}
+        if "generator" in inspect.signature(scheduler.step).parameters
+        else {}
+    )
     on_device = timesteps.to(sample.device)  # in one go: each copy waits for the device
 
     for index, plan in enumerate(plan_steps(len(timesteps))):
@@ -76,8 +89,14 @@ def denoise(
         sample = scheduler.step(output, timestep, sample, **extra, return_dict=False)[0]
         if start is not None and start.mask is not None:
             following = timesteps[index + 1 : index + 2]
-            kept = scheduler.add_noise(start.latents, noise, following) if len(following) else start.latents
+            kept = (
+                scheduler.add_noise(start.latents, noise, following)
+                if len(following)
+                else start.latents
+            )
             sample = kept.lerp(sample, start.mask)
-        step = Step(index, len(timesteps), timestep, sample, _denoised(scheduler, scaled, output, timestep))
+        step = Step(
+            index, len(timesteps), timestep, sample, _denoised(scheduler, scaled, output, timestep)
+        )
         yield step
         sample = step.sample

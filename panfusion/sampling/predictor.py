@@ -24,7 +24,9 @@ class Predict(Protocol):
 
 @dataclass(frozen=True)
 class Packing:
-    """Joins a batch of panoramas and, if there are any, their views into one (batch, 1, 1, n) sample."""
+    """Joins a batch of panoramas and, if there are any, their views into one (batch, 1, 1, n)
+    sample.
+    """
 
     shapes: list[torch.Size]
 
@@ -34,7 +36,9 @@ class Packing:
     def unpack(self, sample: Tensor) -> list[Tensor]:
         batch = self.shapes[0][0]
         parts = sample.split([shape.numel() // batch for shape in self.shapes], -1)
-        return [part.reshape(-1, *shape[1:]) for part, shape in zip(parts, self.shapes, strict=True)]
+        return [
+            part.reshape(-1, *shape[1:]) for part, shape in zip(parts, self.shapes, strict=True)
+        ]
 
 
 @dataclass(frozen=True)
@@ -68,7 +72,9 @@ class Predictor:
     def _quarter_turns(self, plan: StepPlan) -> int:
         return plan.turn % 4 if self.wrap else 0
 
-    def _denoise(self, parts: list[Tensor], timestep: Tensor, text: Embeddings, plan: StepPlan) -> list[Tensor]:
+    def _denoise(
+        self, parts: list[Tensor], timestep: Tensor, text: Embeddings, plan: StepPlan
+    ) -> list[Tensor]:
         pano = parts[0]
         turns = self._quarter_turns(plan)
         height, width = (side * self.vae_scale_factor for side in pano.shape[-2:])
@@ -78,12 +84,23 @@ class Predictor:
         residuals = None
         if self.steering is not None and plan.steered:
             layout = self.steering.turns[turns]
-            residuals = self.denoiser.control(pano, timestep, text.tokens, layout, self.steering.strength, added)
+            residuals = self.denoiser.control(
+                pano, timestep, text.tokens, layout, self.steering.strength, added
+            )
         if len(parts) > 1:
-            return list(self.denoiser(pano, parts[1], self.rigs[turns], timestep, text.tokens, residuals))
+            return list(
+                self.denoiser(pano, parts[1], self.rigs[turns], timestep, text.tokens, residuals)
+            )
         is_whole_panorama = self.wrap and self.tile is None
         return [
-            self.denoiser.alone("pano" if is_whole_panorama else "views", pano, timestep, text.tokens, residuals, added)
+            self.denoiser.alone(
+                "pano" if is_whole_panorama else "views",
+                pano,
+                timestep,
+                text.tokens,
+                residuals,
+                added,
+            )
         ]
 
     def _guided(self, parts: list[Tensor], timestep: Tensor, plan: StepPlan) -> list[Tensor]:
@@ -94,7 +111,9 @@ class Predictor:
         negative_text = self.text.map(lambda x: x.chunk(2)[0])
         positive_text = self.text.map(lambda x: x.chunk(2)[1])
         if not plan.guided:
-            return [output.float() for output in self._denoise(parts, timestep, positive_text, plan)]
+            return [
+                output.float() for output in self._denoise(parts, timestep, positive_text, plan)
+            ]
         if self.chunked:
             negatives = self._denoise(parts, timestep, negative_text, plan)
             positives = self._denoise(parts, timestep, positive_text, plan)
@@ -103,11 +122,15 @@ class Predictor:
             negatives = [output.chunk(2)[0] for output in outputs]
             positives = [output.chunk(2)[1] for output in outputs]
         pairs = zip(negatives, positives, strict=True)
-        return [negative.float().lerp(positive.float(), self.guidance) for negative, positive in pairs]
+        return [
+            negative.float().lerp(positive.float(), self.guidance) for negative, positive in pairs
+        ]
 
     def _in_tiles(self, pano: Tensor, timestep: Tensor, plan: StepPlan, tile: int) -> Tensor:
         shift = (plan.turn - 1) * tile * 3 // 8  # so that the tiles' edges never stay in one place
-        output = tiled(lambda x: self._guided([x], timestep, plan)[0], pano.roll(shift, -1), tile, tile // 4)
+        output = tiled(
+            lambda x: self._guided([x], timestep, plan)[0], pano.roll(shift, -1), tile, tile // 4
+        )
         return output.roll(-shift, -1)
 
     def __call__(self, sample: Tensor, timestep: Tensor, plan: StepPlan) -> Tensor:

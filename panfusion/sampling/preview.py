@@ -18,15 +18,22 @@ def _with_ones(latents: Tensor) -> Tensor:
 @torch.no_grad()
 def _fit_colours(vae: Autoencoder, placement: Placement) -> Tensor:
     """The affine map from a latent to a colour that comes nearest to the VAE, found on a patchwork."""
-    patches = torch.randn(1, vae.config.latent_channels, 6, 6, generator=torch.Generator().manual_seed(0))
+    patches = torch.randn(
+        1, vae.config.latent_channels, 6, 6, generator=torch.Generator().manual_seed(0)
+    )
     latents = F.interpolate(0.7 * patches, scale_factor=4)
     pictures = Codec(vae, placement, wrap=False).decode(latents)
     colours = F.avg_pool2d(pictures, scale_factor_of(vae))[0].permute(1, 2, 0).cpu()
-    return torch.linalg.lstsq(_with_ones(latents).flatten(0, 1), colours.flatten(0, 1).nan_to_num()).solution
+    return torch.linalg.lstsq(
+        _with_ones(latents).flatten(0, 1), colours.flatten(0, 1).nan_to_num()
+    ).solution
 
 
 class Previewer:
-    """A full VAE would take longer than a step, so it is approximated. A tiny one is run as it is."""
+    """A full VAE would take longer than a step, so it is approximated.
+
+    A tiny one is run as it is.
+    """
 
     def __init__(self, vae: Autoencoder) -> None:
         self._vae = vae

@@ -35,7 +35,10 @@ def guided_batch(negative: Embeddings, positive: Embeddings) -> Embeddings:
 
 @dataclass(frozen=True)
 class PromptEncoder:
-    """A model's text encoders, for one call. There may be none, if all prompts come as embeddings."""
+    """A model's text encoders, for one call.
+
+    There may be none, if all prompts come as embeddings.
+    """
 
     architecture: StableDiffusion
     tokenizers: Sequence[PreTrainedTokenizerBase]
@@ -55,33 +58,47 @@ class PromptEncoder:
                 counts += [len(windows(tokenizer, prompt)) for prompt in prompts or ()]
         return max(counts)
 
-    def _token_ids(self, tokenizer: PreTrainedTokenizerBase, prompts: list[str], window_count: int) -> Tensor:
+    def _token_ids(
+        self, tokenizer: PreTrainedTokenizerBase, prompts: list[str], window_count: int
+    ) -> Tensor:
         rows = []
         for prompt in prompts:
             own = windows(tokenizer, prompt)
             rows += own + windows(tokenizer, "") * (window_count - len(own))
         return torch.tensor(rows, device=self.placement.device)
 
-    def embed(self, prompts: Prompts, window_count: int | None = None, clip_skip: int | None = None) -> Embeddings:
-        """A long prompt is read a window at a time, so none is cut. All prompts get the same number of windows."""
+    def embed(
+        self, prompts: Prompts, window_count: int | None = None, clip_skip: int | None = None
+    ) -> Embeddings:
+        """A long prompt is read a window at a time, so none is cut.
+
+        All prompts get the same number of windows.
+        """
         if isinstance(prompts, Embeddings):
             if self.architecture.has_pooled_embeddings and prompts.pooled is None:
                 raise PanFusionError(
-                    "SDXL needs pooled_prompt_embeds and negative_pooled_prompt_embeds with the others"
+                    "SDXL needs pooled_prompt_embeds and negative_pooled_prompt_embeds with the "
+                    "others"
                 )
             return prompts
         if not self.encoders:
-            raise PanFusionError("this pipeline has no text encoder: give prompt_embeds and negative_prompt_embeds")
+            raise PanFusionError(
+                "this pipeline has no text encoder: give prompt_embeds and negative_prompt_embeds"
+            )
         window_count = window_count or self._count_windows(prompts)
         ids = [self._token_ids(tokenizer, prompts, window_count) for tokenizer in self.tokenizers]
         by_window = self.architecture.encode(self._ready_encoders, ids, clip_skip)
         tokens = by_window.tokens.unflatten(0, (len(prompts), window_count)).flatten(1, 2)
-        return Embeddings(tokens, None if by_window.pooled is None else by_window.pooled[::window_count])
+        return Embeddings(
+            tokens, None if by_window.pooled is None else by_window.pooled[::window_count]
+        )
 
     def embed_pair(
         self, prompts: Prompts, negatives: Prompts | None, clip_skip: int | None
     ) -> tuple[Embeddings, Embeddings]:
-        """Both in the same shape. One negative prompt serves any number of prompts, and None stands for zeros.
+        """Both in the same shape.
+
+        One negative prompt serves any number of prompts, and None stands for zeros.
 
         As in diffusers, `clip_skip` does not apply to the negative prompt.
         """
@@ -93,5 +110,7 @@ class PromptEncoder:
         shape = tuple(positive.tokens.shape)
         negative_shape = tuple(negative.tokens.shape)
         if negative_shape[0] not in (1, shape[0]) or negative_shape[1:] != shape[1:]:
-            raise PanFusionError(f"the negative prompts {negative_shape} do not match the prompts {shape}")
+            raise PanFusionError(
+                f"the negative prompts {negative_shape} do not match the prompts {shape}"
+            )
         return positive, negative.map(lambda x: x.expand(shape[0], *x.shape[1:]))

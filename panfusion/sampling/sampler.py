@@ -41,7 +41,8 @@ class Canvas:
         can_wrap = self.height >= 2 * unit and self.width == 2 * self.height
         if self.height % unit or self.width % unit or (self.wrap and not can_wrap):
             raise PanFusionError(
-                f"the size must be 2:1, with a height that is a multiple of {unit} from {2 * unit} up, "
+                f"the size must be 2:1, with a height that is a multiple of {unit} from "
+                f"{2 * unit} up, "
                 f"not {self.width} x {self.height}"
             )
 
@@ -73,14 +74,24 @@ class Sampler:
     @property
     def packing(self) -> Packing:
         channels = self.unet.config.in_channels
-        shapes = [(self.batch, channels, self.canvas.height // self._factor, self.canvas.width // self._factor)]
+        shapes = [
+            (
+                self.batch,
+                channels,
+                self.canvas.height // self._factor,
+                self.canvas.width // self._factor,
+            )
+        ]
         if self.rigs and self.adapter is not None:
             side = self.adapter.config.view_size
             shapes.append((self.batch * self.rigs[0].count, channels, side, side))
         return Packing([torch.Size(shape) for shape in shapes])
 
     def noise(self, generator: Generators, latents: Tensor | None, *, shared: bool) -> Tensor:
-        """Packed. `shared` noise is the paper's joint latent initialisation: the views sample the panorama's."""
+        """Packed.
+
+        `shared` noise is the paper's joint latent initialisation: the views sample the panorama's.
+        """
         device = self.placement.device
         shape, *view_shapes = self.packing.shapes
         if isinstance(generator, list) and len(generator) != self.batch:
@@ -88,26 +99,40 @@ class Sampler:
         if latents is None:
             latents = randn_tensor(tuple(shape), generator, device, torch.float32)
         elif latents.shape != shape:
-            raise PanFusionError(f"latents must have the shape {tuple(shape)}, not {tuple(latents.shape)}")
+            raise PanFusionError(
+                f"latents must have the shape {tuple(shape)}, not {tuple(latents.shape)}"
+            )
         parts = [latents.to(device, torch.float32)]
         for view_shape in view_shapes:
             if shared:
                 parts.append(self.rigs[0].sample(parts[0], view_shape[-1]))
             else:
                 parts.append(
-                    randn_tensor((self.batch, view_shape.numel() // self.batch), generator, device, torch.float32)
+                    randn_tensor(
+                        (self.batch, view_shape.numel() // self.batch),
+                        generator,
+                        device,
+                        torch.float32,
+                    )
                 )
         return self.packing.pack(parts)
 
     def _mask(self, mask_image: PipelineImageInput) -> Tensor:
         shape, *view_shapes = self.packing.shapes
         processor = VaeImageProcessor(do_normalize=False, do_convert_grayscale=True)
-        mask = F.max_pool2d(processor.preprocess(mask_image, self.canvas.height, self.canvas.width), self._factor)
+        mask = F.max_pool2d(
+            processor.preprocess(mask_image, self.canvas.height, self.canvas.width), self._factor
+        )
         mask = mask.to(self.placement.device, torch.float32).expand(-1, shape[1], -1, -1)
-        return self.packing.pack([mask, *(self.rigs[0].sample(mask, view[-1]) for view in view_shapes)])
+        return self.packing.pack(
+            [mask, *(self.rigs[0].sample(mask, view[-1]) for view in view_shapes)]
+        )
 
     def start(
-        self, image: PipelineImageInput | None, mask_image: PipelineImageInput | None, strength: float
+        self,
+        image: PipelineImageInput | None,
+        mask_image: PipelineImageInput | None,
+        strength: float,
     ) -> Start | None:
         if image is None:
             if mask_image is not None:
@@ -116,7 +141,9 @@ class Sampler:
         if not 0 < strength <= 1:
             raise PanFusionError(f"strength must be above 0 and at most 1, not {strength}")
         processor = VaeImageProcessor(vae_scale_factor=self._factor)
-        pictures = processor.preprocess(image, self.canvas.height, self.canvas.width).to(self.placement.device)
+        pictures = processor.preprocess(image, self.canvas.height, self.canvas.width).to(
+            self.placement.device
+        )
         if len(pictures) not in (1, self.batch):
             raise PanFusionError(f"got {len(pictures)} images for {self.batch} panoramas")
         parts = [Codec(self.vae, self.placement, wrap=self.canvas.wrap).encode(pictures)]
@@ -132,14 +159,21 @@ class Sampler:
         distances = layout.distances
         if isinstance(distances, Tensor):
             distances = distances.float().cpu().numpy()
-        hint = torch.from_numpy(layout.encoding.encode(distances, height)).to(self.placement.device, self.unet.dtype)
-        turns = [denoiser.embed_layout(hint.roll(turn * height // 2, -1).expand(1, 3, -1, -1)) for turn in range(4)]
+        hint = torch.from_numpy(layout.encoding.encode(distances, height)).to(
+            self.placement.device, self.unet.dtype
+        )
+        turns = [
+            denoiser.embed_layout(hint.roll(turn * height // 2, -1).expand(1, 3, -1, -1))
+            for turn in range(4)
+        ]
         return Steering(turns, layout.strength * layout.encoding.strength, layout.encoding.until)
 
     def predictor(self, text: Embeddings, guidance: float, layout: Layout | None) -> Predictor:
         canvas = self.canvas
         if layout is not None and self.controlnet is None:
-            raise PanFusionError("this pipeline has no layout ControlNet: load the model with panfusion.models.load")
+            raise PanFusionError(
+                "this pipeline has no layout ControlNet: load the model with panfusion.models.load"
+            )
         if layout is not None and (canvas.tile or canvas.width != 2 * canvas.height):
             raise PanFusionError("a layout needs a whole 2:1 picture, without tiles")
         denoiser = Denoiser(
@@ -147,7 +181,8 @@ class Sampler:
             self.adapter,
             None if layout is None else self.controlnet,
             pano=canvas.is_whole_panorama,
-            views=bool(self.rigs) or not canvas.is_whole_panorama,  # flat pictures are the view branch's work
+            # Flat pictures are the view branch's work.
+            views=bool(self.rigs) or not canvas.is_whole_panorama,
             text=None if self.placement.chunked else text.tokens,
             placement=self.placement,
         )

@@ -2,7 +2,13 @@
 
 from dataclasses import dataclass
 
-from diffusers import DPMSolverMultistepScheduler, LCMScheduler, SchedulerMixin, TCDScheduler, UniPCMultistepScheduler
+from diffusers import (
+    DPMSolverMultistepScheduler,
+    LCMScheduler,
+    SchedulerMixin,
+    TCDScheduler,
+    UniPCMultistepScheduler,
+)
 
 from ..quality import Quality
 
@@ -13,9 +19,14 @@ _KEPT_SCHEDULERS = (DPMSolverMultistepScheduler, LCMScheduler, TCDScheduler)
 
 @dataclass(frozen=True)
 class StepPlan:
-    """What the network does at one step. Steps that share their deep features have the same plan."""
+    """What the network does at one step.
 
-    turn: int  # how many quarters the panorama is rolled by (the paper's latent rotation), counting on past four
+    Steps that share their deep features have the same plan.
+    """
+
+    # How many quarters the panorama is rolled by (the paper's latent rotation), counting on past
+    # four.
+    turn: int
     guided: bool
     views: bool
     steered: bool  # by the layout

@@ -10,7 +10,9 @@ from ..sampling.schedule import StepPlan
 
 
 def can_capture(predictor: Predictor) -> bool:
-    """A captured step must copy nothing from the computer's memory, as offloading and SDXL's sizes do."""
+    """A captured step must copy nothing from the computer's memory, as offloading and SDXL's sizes
+    do.
+    """
     copies = predictor.chunked or predictor.architecture.has_pooled_embeddings
     return not copies and predictor.tile is None and predictor.text.tokens.is_cuda
 
@@ -42,7 +44,8 @@ class CudaGraphs:
 
     def __call__(self, sample: Tensor, timestep: Tensor, plan: StepPlan) -> Tensor:
         plan = replace(plan, turn=plan.turn % 4)
-        if plan not in self._warmed_up:  # this builds the geometry, and lets the libraries choose their kernels
+        # This builds the geometry, and lets the libraries choose their kernels.
+        if plan not in self._warmed_up:
             self._warmed_up.add(plan)
             return self._predictor(sample, timestep, plan)
         with torch.cuda.device(sample.device):

@@ -1,4 +1,7 @@
-"""Draws training batches. A sample depends only on its place in the whole batch, however many processes share that."""
+"""Draws training batches.
+
+A sample depends only on its place in the whole batch, however many processes share that.
+"""
 
 import hashlib
 from dataclasses import dataclass
@@ -26,7 +29,8 @@ class Mix:
 
     dropped: float  # the share of prompts that are left empty
     with_layout: float  # the share of each batch that has a layout
-    from_nothing: bool = False  # favours the middle timesteps and the lights, as a small new model needs
+    # Favours the middle timesteps and the lights, as a small new model needs.
+    from_nothing: bool = False
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,9 @@ class Batch:
     timesteps: Tensor
 
     def noise(self, like: Tensor) -> Tensor:
-        draws = [rng.standard_normal(like.numel() // len(self.rngs), np.float32) for rng in self.rngs]
+        draws = [
+            rng.standard_normal(like.numel() // len(self.rngs), np.float32) for rng in self.rngs
+        ]
         return torch.from_numpy(np.stack(draws)).view(like.shape).to(like.device)
 
     def cameras(self, count: int) -> np.ndarray:
@@ -49,8 +55,8 @@ class Batch:
 class Batches:
     """Panoramas with a random roll and mirror.
 
-    A roll by whole latent pixels only rolls the latents, so those are encoded once, for a few mirrors and shifts.
-    Views look in new directions every time, so they are encoded every time.
+    A roll by whole latent pixels only rolls the latents, so those are encoded once, for a few
+    mirrors and shifts. Views look in new directions every time, so they are encoded every time.
     """
 
     def __init__(self, pipe: PanFusionPipeline, data: Panoramas, work: Path) -> None:
@@ -58,21 +64,27 @@ class Batches:
         self.data = data
         self.factor = pipe.vae_scale_factor
         self.scheduler = DDPMScheduler.from_config(pipe.scheduler.config)
-        self.variants = [(mirror, shift * self.factor // 4) for shift, mirror in enumerate((False, True) * 2)]
+        self.variants = [
+            (mirror, shift * self.factor // 4) for shift, mirror in enumerate((False, True) * 2)
+        ]
 
         @torch.no_grad()
         def fill(latents: np.ndarray) -> None:
             codec = Codec(pipe.vae, pipe.placement, wrap=True)
             for index in tqdm(range(len(data)), "latents", mininterval=2):
                 image = data.images(np.array([index]))
-                latents[index] = codec.encode(torch.cat([self._vary(image, *one) for one in self.variants])).cpu()
+                latents[index] = codec.encode(
+                    torch.cat([self._vary(image, *one) for one in self.variants])
+                ).cpu()
 
         vae = hashlib.sha256(
             b"".join(one.detach().cpu().numpy().tobytes() for one in pipe.vae.parameters())
         ).hexdigest()
         rows = data.pixels.shape[1] // self.factor
         shape = (len(data), len(self.variants), pipe.unet.config.in_channels, rows, 2 * rows)
-        self.latents = cached(work / f"latents-{data.digest}-{vae[:8]}.npy", shape, np.float16, fill)
+        self.latents = cached(
+            work / f"latents-{data.digest}-{vae[:8]}.npy", shape, np.float16, fill
+        )
 
     @staticmethod
     def _vary(images: Tensor, mirror: bool, shift: int) -> Tensor:
@@ -83,7 +95,9 @@ class Batches:
         accelerator = runtime(self.pipe.unet.device)
         height = self.data.pixels.shape[1]
         if size % accelerator.num_processes:
-            raise PanFusionError(f"a batch of {size} cannot be shared among {accelerator.num_processes} processes")
+            raise PanFusionError(
+                f"a batch of {size} cannot be shared among {accelerator.num_processes} processes"
+            )
         guided = int(np.ceil(size * mix.with_layout))
         with_layouts = list(self.data.layouts)
         # Evenly spaced timesteps steady the gradient. Shapes are decided in the middle ones.
@@ -108,13 +122,18 @@ class Batches:
             if place < guided:
                 hint = torch.from_numpy(condition(self.data.layouts[pick], height))
                 layouts.append(self._vary(hint, mirror, shift).expand(1, 3, -1, -1))
-            caption = self.pipe.config.prompt_template.replace("{prompt}", own.choice(self.data.captions[pick]))
+            caption = self.pipe.config.prompt_template.replace(
+                "{prompt}", own.choice(self.data.captions[pick])
+            )
             prompts.append("" if own.random() < mix.dropped else caption)
         with torch.no_grad():
             text = self.pipe.prompt_encoder().embed(prompts).tokens
         timesteps = torch.from_numpy(times[mine] * self.scheduler.config.num_train_timesteps).long()
         tensors = torch.stack(images), torch.stack(latents), torch.cat(layouts), text, timesteps
-        return Batch([rngs[place] for place in mine], *(tensor.to(self.pipe.unet.device) for tensor in tensors))
+        return Batch(
+            [rngs[place] for place in mine],
+            *(tensor.to(self.pipe.unet.device) for tensor in tensors),
+        )
 
     @torch.no_grad()
     def views(self, images: Tensor, cameras: np.ndarray) -> Tensor:

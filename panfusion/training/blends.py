@@ -22,7 +22,9 @@ def _show_only_distances(bpy: ModuleType) -> None:
     tree = material.node_tree
     glow = tree.nodes.new("ShaderNodeEmission")
     ray = tree.nodes.new("ShaderNodeLightPath")
-    tree.links.new(next(one for one in ray.outputs if one.identifier == "Ray Length"), glow.inputs[1])
+    tree.links.new(
+        next(one for one in ray.outputs if one.identifier == "Ray Length"), glow.inputs[1]
+    )
     tree.links.new(glow.outputs[0], tree.get_output_node("ALL").inputs[0])
     glow.inputs[0].default_value = (scene.unit_settings.scale_length,) * 3 + (1,)
     bpy.context.view_layer.material_override = material
@@ -54,7 +56,11 @@ def _render(blend: Path, folder: Path, height: int, encoding: str | None) -> lis
         picture = folder / f"{number}.exr"
         layout = folder / f"{number}.layout.exr"
         prompt = str(camera.get("prompt") or scene.get("prompt") or "").strip()
-        one = Example(picture, (prompt,), layout) if prompt else captioned(picture, captions, layout, encoding)
+        one = (
+            Example(picture, (prompt,), layout)
+            if prompt
+            else captioned(picture, captions, layout, encoding)
+        )
         if isinstance(one, Example) or captions.exists():
             found.append(one)
         else:
@@ -71,9 +77,23 @@ def _render(blend: Path, folder: Path, height: int, encoding: str | None) -> lis
     eye.data.panorama_type = "EQUIRECTANGULAR"
     eye.data.clip_start = 1e-5
     eye.data.clip_end = 1e6
-    settings = {"engine": "CYCLES", "resolution_x": 2 * height, "resolution_y": height, "resolution_percentage": 100}
-    off = ("film_transparent", "use_border", "use_compositing", "use_sequencer", "use_motion_blur", "use_stamp")
-    for name, value in (settings | dict.fromkeys(off, False) | {"pixel_aspect_x": 1, "pixel_aspect_y": 1}).items():
+    settings = {
+        "engine": "CYCLES",
+        "resolution_x": 2 * height,
+        "resolution_y": height,
+        "resolution_percentage": 100,
+    }
+    off = (
+        "film_transparent",
+        "use_border",
+        "use_compositing",
+        "use_sequencer",
+        "use_motion_blur",
+        "use_stamp",
+    )
+    for name, value in (
+        settings | dict.fromkeys(off, False) | {"pixel_aspect_x": 1, "pixel_aspect_y": 1}
+    ).items():
         setattr(scene.render, name, value)
     image = scene.render.image_settings
     image.file_format = "OPEN_EXR"

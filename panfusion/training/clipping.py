@@ -1,4 +1,6 @@
-"""Examples for the range network: a few real HDRIs, varied without breaking the link between light and surfaces."""
+"""Examples for the range network: a few real HDRIs, varied without breaking the link between light
+and surfaces.
+"""
 
 import numpy as np
 import torch
@@ -30,12 +32,18 @@ def _with_ground(radiance: np.ndarray, donor: np.ndarray) -> np.ndarray:
 
 def _distorted(radiance: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Tilted, seen from a little to one side, and in other colours and another contrast."""
-    rays = (_RAYS + rng.normal(0, 0.2, 3).clip(-0.45, 0.45)) @ sphere.axes(0, rng.normal(0, 8)) * (1, -1, -1)
+    rays = (
+        (_RAYS + rng.normal(0, 0.2, 3).clip(-0.45, 0.45))
+        @ sphere.axes(0, rng.normal(0, 8))
+        * (1, -1, -1)
+    )
     radiance = look(_turned(radiance, rng), rays.astype(np.float32))
     mixing = np.eye(3) + (np.eye(3) - LUMA[:, None]) @ rng.normal(0, 0.2, (3, 3)) * rng.random()
     radiance = (radiance @ (mixing * rng.lognormal(0, 0.15, 3)).astype(np.float32)).clip(0)
     grey = (exposed(radiance) @ LUMA)[..., None]
-    return exposed(radiance * (grey.clip(1e-3, 8) / 0.18) ** np.float32(rng.lognormal(0.02, 0.14) - 1))
+    return exposed(
+        radiance * (grey.clip(1e-3, 8) / 0.18) ** np.float32(rng.lognormal(0.02, 0.14) - 1)
+    )
 
 
 def vary(hdris: list[np.ndarray], rng: np.random.Generator) -> np.ndarray:
@@ -47,26 +55,32 @@ def vary(hdris: list[np.ndarray], rng: np.random.Generator) -> np.ndarray:
         radiance = _with_ground(radiance, _turned(hdris[second], rng))
     elif kind < 0.55:  # a part of each
         share = (5 * _RAYS[..., :1] + np.float32(rng.uniform(-2, 3))).clip(0, 1)
-        radiance = radiance * share + _distorted(hdris[second], rng) * (1 - share) * np.float32(rng.lognormal(0, 0.5))
+        radiance = radiance * share + _distorted(hdris[second], rng) * (1 - share) * np.float32(
+            rng.lognormal(0, 0.5)
+        )
     return exposed(radiance)
 
 
 def photograph(radiance: np.ndarray, rng: np.random.Generator) -> Tensor:
-    """One exposure: the network's features, then the true broad light (3) and point light (3) of each cell."""
+    """One exposure: the network's features, then the true broad light (3) and point light (3) of
+    each cell.
+    """
     stops = rng.normal(0, 0.1) if rng.random() < 0.6 else rng.uniform(-2.5, 1.5)
     radiance = radiance * np.float32(2**stops)
     shown = radiance
     if rng.random() < 0.2:  # cameras and diffusion models ease into white
         knee = np.float32(rng.uniform(0.5, 0.9))
-        shown = np.minimum(shown, knee) + (1 - knee) * np.tanh((shown - knee).clip(0) / (1 - knee)) * rng.uniform(
-            0.85, 1
-        )
+        shown = np.minimum(shown, knee) + (1 - knee) * np.tanh(
+            (shown - knee).clip(0) / (1 - knee)
+        ) * rng.uniform(0.85, 1)
     truth, picture = (
         torch.from_numpy(np.ascontiguousarray(one, np.float32)).permute(2, 0, 1)[None]
         for one in (radiance, from_srgb8(to_srgb8(shown)))
     )
     if rng.random() < 0.2:  # a small or soft picture
-        small = F.interpolate(picture, scale_factor=rng.choice([0.5, 0.375]), mode="bilinear", antialias=True)
+        small = F.interpolate(
+            picture, scale_factor=rng.choice([0.5, 0.375]), mode="bilinear", antialias=True
+        )
         picture = F.interpolate(small, picture.shape[-2:], mode="bicubic").clamp(0, 1)
     excess = (truth - picture).clamp(min=0)
     point = excess * (1 - POINT * 2**stops / luminance(excess).clamp(min=1e-6)).clamp(min=0)

@@ -20,15 +20,22 @@ from ..imaging.resize import resize
 from ..runtime.files import atomic, read
 from .examples import Example, Found, blend_files, find_examples
 
-KEYS = (0.03, 0.3)  # an HDRI's exposure is arbitrary, so it is brought within these: from a night to a bright day
+# An HDRI's exposure is arbitrary, so it is brought within these: from a night to a bright day.
+KEYS = (0.03, 0.3)
 
 
 class BadDataError(PanFusionError):
     def __init__(self, faults: list[str]) -> None:
-        super().__init__(faults[0] if len(faults) == 1 else f"{len(faults)} faults in the data: {'; '.join(faults)}")
+        super().__init__(
+            faults[0]
+            if len(faults) == 1
+            else f"{len(faults)} faults in the data: {'; '.join(faults)}"
+        )
 
 
-def cached(path: Path, shape: tuple[int, ...], dtype: type, fill: Callable[[np.ndarray], None]) -> np.ndarray:
+def cached(
+    path: Path, shape: tuple[int, ...], dtype: type, fill: Callable[[np.ndarray], None]
+) -> np.ndarray:
     """An array on disk, which `fill` writes the first time."""
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -49,16 +56,23 @@ def _picture(path: Path, height: int) -> np.ndarray:
 
 def _layout(path: Path, height: int) -> np.ndarray:
     distances = decode_layout(read(path), str(path))
-    rows, columns = (((np.arange(size) + 0.5) * len(distances) / height).astype(int) for size in (height, 2 * height))
+    rows, columns = (
+        ((np.arange(size) + 0.5) * len(distances) / height).astype(int)
+        for size in (height, 2 * height)
+    )
     return distances[rows][:, columns]
 
 
-def gather(folder: Path, height: int, work: Path, split: str = "train", encoding: str | None = None) -> list[Found]:
+def gather(
+    folder: Path, height: int, work: Path, split: str = "train", encoding: str | None = None
+) -> list[Found]:
     """A folder's examples, with those rendered from its .blend files."""
     found = find_examples(folder, split, encoding)
     if blends := blend_files(folder):
         if importlib.util.find_spec("bpy") is None:
-            raise PanFusionError("rendering .blend files needs bpy: install the 'train' extra, on Python 3.11")
+            raise PanFusionError(
+                "rendering .blend files needs bpy: install the 'train' extra, on Python 3.11"
+            )
         from .blends import render_blends
 
         found += render_blends(blends, work, height, encoding)
@@ -79,9 +93,15 @@ class Panoramas:
         """Reads every file once, and names all the bad ones together."""
         examples = [one for one in found if isinstance(one, Example)]
         faults = [one for one in found if isinstance(one, str)]
-        paths = [path for one in examples for path in (one.picture, one.layout) if path and path.exists()]
-        stamps = [(str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in paths]
-        digest = hashlib.sha256(repr((height, stamps, [one.captions for one in examples])).encode()).hexdigest()[:12]
+        paths = [
+            path for one in examples for path in (one.picture, one.layout) if path and path.exists()
+        ]
+        stamps = [
+            (str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in paths
+        ]
+        digest = hashlib.sha256(
+            repr((height, stamps, [one.captions for one in examples])).encode()
+        ).hexdigest()[:12]
         guided = [index for index, one in enumerate(examples) if one.layout]
 
         def prepared(
@@ -97,19 +117,31 @@ class Panoramas:
                     raise BadDataError(faults)
 
             shape = (len(files), height, 2 * height, *more)
-            return cached(work / f"{name}-{digest}.npy", shape, dtype, fill) if files else np.empty(shape, dtype)
+            return (
+                cached(work / f"{name}-{digest}.npy", shape, dtype, fill)
+                if files
+                else np.empty(shape, dtype)
+            )
 
         arrays = []
         pictures = [one.picture for one in examples]
         layouts = [one.layout for one in examples if one.layout]
-        for arguments in (("pictures", pictures, _picture, np.uint8, 3), ("layouts", layouts, _layout, np.float32)):
+        for arguments in (
+            ("pictures", pictures, _picture, np.uint8, 3),
+            ("layouts", layouts, _layout, np.float32),
+        ):
             try:
                 arrays.append(prepared(*arguments))
             except BadDataError:
                 continue
         if faults:
             raise BadDataError(faults)
-        return cls(arrays[0], [one.captions for one in examples], dict(zip(guided, arrays[1], strict=True)), digest)
+        return cls(
+            arrays[0],
+            [one.captions for one in examples],
+            dict(zip(guided, arrays[1], strict=True)),
+            digest,
+        )
 
     def __len__(self) -> int:
         return len(self.pixels)

@@ -1,4 +1,6 @@
-"""The denoising stages: the paper's two on a frozen base, and the one that makes the starter's base from nothing."""
+"""The denoising stages: the paper's two on a frozen base, and the one that makes the starter's base
+from nothing.
+"""
 
 from pathlib import Path
 
@@ -24,13 +26,20 @@ def _residuals(denoiser: Denoiser, noisy: Tensor, batch: Batch) -> Residuals | N
     if not (count := len(batch.layouts)):
         return None
     hint = denoiser.embed_layout(batch.layouts.contiguous(memory_format=torch.channels_last))
-    skips, middle = denoiser.control(noisy[:count], batch.timesteps[:count], batch.text[:count], hint)
-    *skips, middle = (F.pad(one, (0, 0, 0, 0, 0, 0, 0, len(noisy) - count)) for one in (*skips, middle))
+    skips, middle = denoiser.control(
+        noisy[:count], batch.timesteps[:count], batch.text[:count], hint
+    )
+    *skips, middle = (
+        F.pad(one, (0, 0, 0, 0, 0, 0, 0, len(noisy) - count)) for one in (*skips, middle)
+    )
     return Residuals(skips, middle)
 
 
 def _pano_loss(output: Tensor, target: Tensor, images: Tensor, mix: Mix) -> Tensor:
-    """Squared error. From nothing, suns and lamps count up to fourfold: few pixels, but most of the light."""
+    """Squared error.
+
+    From nothing, suns and lamps count up to fourfold: few pixels, but most of the light.
+    """
     errors = (output.float() - target).square()
     if not mix.from_nothing:
         return errors.mean()
@@ -47,7 +56,11 @@ def _samples(batches: Batches, mix: Mix) -> np.ndarray:
         layout = data.layouts[index] if mix.with_layout else None
         seeded = torch.Generator().manual_seed(0)
         (images,) = batches.pipe(
-            data.captions[index][0], layout=layout, generator=seeded, output_type="np", return_dict=False
+            data.captions[index][0],
+            layout=layout,
+            generator=seeded,
+            output_type="np",
+            return_dict=False,
         )
         pictures.append(images[0])
     return np.stack(pictures)
@@ -62,19 +75,31 @@ def train_base(batches: Batches, budget: Budget, checkpoint: Path) -> list[float
     def loss(rng: np.random.Generator) -> Tensor:
         batch = batches.draw(rng, budget.batch, STARTER)
         noisy, target = batches.noised(batch.latents, batch.noise(batch.latents), batch.timesteps)
-        output = denoiser.alone("pano", noisy, batch.timesteps, batch.text, _residuals(denoiser, noisy, batch))
+        output = denoiser.alone(
+            "pano", noisy, batch.timesteps, batch.text, _residuals(denoiser, noisy, batch)
+        )
         total = _pano_loss(output, target, batch.images, STARTER)
         if rng.random() < 0.25:
             views = batches.views(batch.images, batch.cameras(1))
             noisy, target = batches.noised(views, batch.noise(views), batch.timesteps)
-            total = total + F.mse_loss(denoiser.alone("views", noisy, batch.timesteps, batch.text).float(), target) / 3
+            total = (
+                total
+                + F.mse_loss(
+                    denoiser.alone("views", noisy, batch.timesteps, batch.text).float(), target
+                )
+                / 3
+            )
         return total
 
     return fit(models, loss, budget, checkpoint, lambda: _samples(batches, STARTER))
 
 
-def train_part(batches: Batches, part: nn.Module, mix: Mix, budget: Budget, checkpoint: Path) -> list[float]:
-    """Train the adapter or the ControlNet with all else frozen: 20 random views of each panorama, with shared noise."""
+def train_part(
+    batches: Batches, part: nn.Module, mix: Mix, budget: Budget, checkpoint: Path
+) -> list[float]:
+    """Train the adapter or the ControlNet with all else frozen: 20 random views of each panorama,
+    with shared noise.
+    """
     pipe = batches.pipe
     controlnet = pipe.controlnet if mix.with_layout else None
     denoiser = Denoiser(pipe.unet, pipe.adapter, controlnet, training=True)
@@ -89,8 +114,14 @@ def train_part(batches: Batches, part: nn.Module, mix: Mix, budget: Budget, chec
         rig = Rig(cameras)
         views = batches.views(batch.images, cameras)
         pano, pano_target = batches.noised(batch.latents, noise, batch.timesteps)
-        views, view_target = batches.noised(views, rig.sample(noise, views.shape[-1]), batch.timesteps)
-        pano, views = denoiser(pano, views, rig, batch.timesteps, batch.text, _residuals(denoiser, pano, batch))
-        return _pano_loss(pano, pano_target, batch.images, mix) + F.mse_loss(views.float(), view_target)
+        views, view_target = batches.noised(
+            views, rig.sample(noise, views.shape[-1]), batch.timesteps
+        )
+        pano, views = denoiser(
+            pano, views, rig, batch.timesteps, batch.text, _residuals(denoiser, pano, batch)
+        )
+        return _pano_loss(pano, pano_target, batch.images, mix) + F.mse_loss(
+            views.float(), view_target
+        )
 
     return fit(part, loss, budget, checkpoint, lambda: _samples(batches, mix))

@@ -1,4 +1,7 @@
-"""Trains the range networks. Each of them is kept from a quarter of the places, and is measured on those."""
+"""Trains the range networks.
+
+Each of them is kept from a quarter of the places, and is measured on those.
+"""
 
 import re
 from dataclasses import dataclass
@@ -24,7 +27,11 @@ from .sketches import detail, sketch
 REAL_SHARE = 0.22  # of the examples; the rest are sketches
 
 _AREAS = torch.from_numpy(sphere.solid_angles(CELL_ROWS)).float()
-_COSINES = torch.from_numpy(sphere.directions(CELL_ROWS // 2).reshape(-1, 3) @ sphere.evenly(64).T).float().clamp(min=0)
+_COSINES = (
+    torch.from_numpy(sphere.directions(CELL_ROWS // 2).reshape(-1, 3) @ sphere.evenly(64).T)
+    .float()
+    .clamp(min=0)
+)
 
 
 @dataclass(frozen=True)
@@ -37,17 +44,25 @@ RANGE = RangeRecipe(4500, Budget(7500, 12, 4e-3))
 
 
 def groups(names: list[str]) -> list[int]:
-    """The group of each HDRI. Names that differ only in a last number are one place, and stay together."""
+    """The group of each HDRI.
+
+    Names that differ only in a last number are one place, and stay together.
+    """
     places = [re.sub(r"_\d+$", "", name) for name in names]
     distinct = sorted(set(places))
     if len(distinct) < MEMBERS:
-        raise PanFusionError(f"training needs HDRIs of at least {MEMBERS} places, and there are {len(distinct)}")
+        raise PanFusionError(
+            f"training needs HDRIs of at least {MEMBERS} places, and there are {len(distinct)}"
+        )
     order = np.random.default_rng(0).permutation(len(distinct))
     return [int(order[distinct.index(place)]) % MEMBERS for place in places]
 
 
 def range_loss(excess: Excess, linear: Tensor, broad: Tensor, point: Tensor) -> Tensor:
-    """Mostly the lighting error. The rest keeps colours true, puts light where it belongs, and tells points apart."""
+    """Mostly the lighting error.
+
+    The rest keeps colours true, puts light where it belongs, and tells points apart.
+    """
     areas = _AREAS.to(linear)
 
     def flux(radiance: Tensor) -> Tensor:
@@ -82,14 +97,18 @@ def make_examples(hdris: list[np.ndarray], count: int, path: Path, seed: int) ->
         rng = np.random.default_rng(seed)
         examples = torch.empty(count, FEATURES + 6, CELL_ROWS, 2 * CELL_ROWS, dtype=torch.bfloat16)
         for index in trange(count, desc=path.stem, mininterval=2):
-            radiance = vary(hdris, rng) if rng.random() < REAL_SHARE else exposed(sketch(rng, details))
+            radiance = (
+                vary(hdris, rng) if rng.random() < REAL_SHARE else exposed(sketch(rng, details))
+            )
             examples[index] = photograph(radiance, rng)
         with atomic(path) as partial:
             torch.save(examples, partial)
     return torch.load(path, weights_only=True, mmap=True)
 
 
-def train_member(member: int, examples: list[Tensor], budget: Budget, work: Path, device: torch.device) -> RangeNetwork:
+def train_member(
+    member: int, examples: list[Tensor], budget: Budget, work: Path, device: torch.device
+) -> RangeNetwork:
     torch.manual_seed(member)
     network = RangeNetwork().to(device)
     seen = examples[:member] + examples[member + 1 :]
@@ -111,7 +130,11 @@ def train_member(member: int, examples: list[Tensor], budget: Budget, work: Path
 
 
 def train_range(
-    hdris: dict[str, np.ndarray], recipe: RangeRecipe, work: Path, output: Path, device: torch.device
+    hdris: dict[str, np.ndarray],
+    recipe: RangeRecipe,
+    work: Path,
+    output: Path,
+    device: torch.device,
 ) -> None:
     """Train on HDRIs, given by name. All progress is kept in `work`, so the same call resumes."""
     placed = list(zip(hdris.values(), groups(list(hdris)), strict=True))
@@ -119,6 +142,11 @@ def train_range(
     for member in range(MEMBERS):
         own = [radiance for radiance, group in placed if group == member]
         examples.append(make_examples(own, recipe.examples, work / f"examples{member}.pt", member))
-    networks = nn.ModuleList(train_member(member, examples, recipe.budget, work, device) for member in range(MEMBERS))
+    networks = nn.ModuleList(
+        train_member(member, examples, recipe.budget, work, device) for member in range(MEMBERS)
+    )
     with atomic(output) as partial:
-        save_file({key: value.half().cpu().contiguous() for key, value in networks.state_dict().items()}, partial)
+        save_file(
+            {key: value.half().cpu().contiguous() for key, value in networks.state_dict().items()},
+            partial,
+        )

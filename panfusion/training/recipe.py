@@ -33,7 +33,10 @@ class Settings:
 
     def budget(self, examples: int) -> Budget:
         return Budget(
-            self.steps or max(1, round(self.epochs * examples / self.batch)), self.batch, self.rate, muon=False
+            self.steps or max(1, round(self.epochs * examples / self.batch)),
+            self.batch,
+            self.rate,
+            muon=False,
         )
 
 
@@ -42,7 +45,9 @@ def extend(pipe: PanFusionPipeline, settings: Settings, *, with_layouts: bool) -
     torch.manual_seed(0)
     if pipe.adapter is None:
         view_size = pipe.native_height // pipe.vae_scale_factor // 2
-        pipe.register_modules(adapter=PanFusionAdapter.from_unet(pipe.unet, settings.rank, view_size))
+        pipe.register_modules(
+            adapter=PanFusionAdapter.from_unet(pipe.unet, settings.rank, view_size)
+        )
     if with_layouts and (pipe.controlnet is None or pipe.config.layout_encoding != "distance"):
         pipe.register_modules(controlnet=ControlNetModel.from_unet(pipe.unet))
         pipe.register_to_config(layout_encoding="distance")
@@ -62,11 +67,16 @@ def train_model(
     """All progress is kept in `work`, so the same call resumes."""
     accelerator = runtime(device)
     if base.model.family is not None and not FAMILIES[base.model.family].trainable:
-        raise PanFusionError(f"the second branch needs an SD 1.5 or SD 2 base, and this is {base.model.family.upper()}")
+        raise PanFusionError(
+            "the second branch needs an SD 1.5 or SD 2 base, and this is "
+            f"{base.model.family.upper()}"
+        )
     pipe = loading.read(base, torch.device("cpu"), torch.float32)
     height = settings.height or pipe.native_height
     if height % (2 * pipe.size_unit):
-        raise PanFusionError(f"the width must be a multiple of {4 * pipe.size_unit}, not {2 * height}")
+        raise PanFusionError(
+            f"the width must be a multiple of {4 * pipe.size_unit}, not {2 * height}"
+        )
     pipe.register_to_config(default_height=height, default_views=True)
     pipe.set_progress_bar_config(disable=True)
     with accelerator.local_main_process_first():
@@ -77,7 +87,8 @@ def train_model(
         for model in filter(None, (pipe.unet, pipe.controlnet)):
             model.enable_gradient_checkpointing()
 
-    # Another base, other data or other settings make another run, which must not go on from this one's checkpoints.
+    # Another base, other data or other settings make another run, which must not go on from this
+    # one's checkpoints.
     run = work / hashlib.sha256(repr((base, data.digest, settings)).encode()).hexdigest()[:12]
     run.mkdir(exist_ok=True)
     train_part(batches, pipe.adapter, ADAPTER, settings.budget(len(data)), run / "adapter.pt")

@@ -15,8 +15,11 @@ from ..runtime.hardware import choose_dtype
 def _accelerator(kind: str) -> Accelerator:
     usual = "bf16" if choose_dtype(torch.device(kind)) == torch.bfloat16 else "no"
     if (precision := os.environ.get("ACCELERATE_MIXED_PRECISION", usual)) not in ("no", "bf16"):
-        raise PanFusionError(f"this model gives NaN in {precision}; launch with --mixed_precision bf16 or no")
-    waiting = InitProcessGroupKwargs(timeout=timedelta(hours=24))  # for the process that prepares the data
+        raise PanFusionError(
+            f"this model gives NaN in {precision}; launch with --mixed_precision bf16 or no"
+        )
+    # For the process that prepares the data.
+    waiting = InitProcessGroupKwargs(timeout=timedelta(hours=24))
     handlers = [DistributedDataParallelKwargs(find_unused_parameters=True), waiting]
     return Accelerator(cpu=kind == "cpu", mixed_precision=precision, kwargs_handlers=handlers)
 

@@ -1,7 +1,8 @@
 """Quick renders of rooms and landscapes in true HDR, for the range network.
 
-Real HDRIs are too few to learn from alone: a network comes to know each by sight. These are crude, but there is no end
-of them, and their surfaces and glare are as bright as their lights make them. They borrow fine detail from real ones.
+Real HDRIs are too few to learn from alone: a network comes to know each by sight. These are crude,
+but there is no end of them, and their surfaces and glare are as bright as their lights make them.
+They borrow fine detail from real ones.
 """
 
 import numpy as np
@@ -32,7 +33,9 @@ def _between(rng: Rng, low: float, high: float) -> np.float32:
 
 
 def _noise(rng: Rng, rows: int, roughness: float = 0.6) -> np.ndarray:
-    """Fractal noise of about unit deviation, whose coarsest octave has this many rows: (ROWS, 2 * ROWS, 1)."""
+    """Fractal noise of about unit deviation, whose coarsest octave has this many rows: (ROWS, 2 *
+    ROWS, 1).
+    """
     total = rng.standard_normal((rows, 2 * rows, 1), np.float32)
     for octave in range(1, int(np.log2(ROWS // rows)) + 1):
         total = _scaled(total, 2 * len(total))
@@ -51,7 +54,9 @@ def _direction(rng: Rng, low: float, high: float) -> np.ndarray:
 
 def _disc(direction: np.ndarray, degrees: float | np.floating) -> np.ndarray:
     """A round source whose flux is 1."""
-    disc = (_RAYS @ direction > np.cos(np.radians(max(float(degrees), 0.55))))[..., None].astype(np.float32)
+    disc = (_RAYS @ direction > np.cos(np.radians(max(float(degrees), 0.55))))[..., None].astype(
+        np.float32
+    )
     return disc / (disc * _AREAS).sum()
 
 
@@ -61,14 +66,24 @@ def detail(radiance: np.ndarray) -> np.ndarray:
     return logs - _scaled(_scaled(logs, 16), ROWS)
 
 
-def _bounce(points: np.ndarray, normals: np.ndarray, albedo: np.ndarray, emitted: np.ndarray) -> np.ndarray:
+def _bounce(
+    points: np.ndarray, normals: np.ndarray, albedo: np.ndarray, emitted: np.ndarray
+) -> np.ndarray:
     """The mean radiance that arrives at each surface of a convex room, by radiosity."""
-    points, normals, albedo, emitted = (_scaled(x, _COARSE).reshape(-1, 3) for x in (points, normals, albedo, emitted))
+    points, normals, albedo, emitted = (
+        _scaled(x, _COARSE).reshape(-1, 3) for x in (points, normals, albedo, emitted)
+    )
     offsets = (points * normals).sum(1)
-    areas = sphere.solid_angles(_COARSE).repeat(2 * _COARSE) * np.linalg.norm(points, axis=1) ** 3 / np.abs(offsets)
+    areas = (
+        sphere.solid_angles(_COARSE).repeat(2 * _COARSE)
+        * np.linalg.norm(points, axis=1) ** 3
+        / np.abs(offsets)
+    )
     ahead = (normals @ points.T - offsets[:, None]).clip(0) + 0.05
     squares = (points**2).sum(1)
-    factors = ahead * ahead.T * areas / (squares + squares[:, None] - 2 * points @ points.T + 0.7) ** 2
+    factors = (
+        ahead * ahead.T * areas / (squares + squares[:, None] - 2 * points @ points.T + 0.7) ** 2
+    )
     factors /= factors.sum(1, keepdims=True)
     arriving = factors @ emitted
     for _ in range(6):
@@ -87,12 +102,16 @@ def room(rng: Rng, textures: list[np.ndarray]) -> np.ndarray:
     face = 2 * axis + (normals.sum(-1) < 0)  # 4 is the floor and 5 the ceiling
 
     shade = _between(rng, 0.015, 0.2) if rng.random() < 0.3 else rng.uniform(0.25, 0.85)
-    paints = np.stack([_colour(rng, 0.15, rng.uniform(0, 0.5)) * shade * rng.lognormal(0, 0.3) for _ in range(6)])
+    paints = np.stack(
+        [_colour(rng, 0.15, rng.uniform(0, 0.5)) * shade * rng.lognormal(0, 0.3) for _ in range(6)]
+    )
     paints[4] = _colour(rng, 0.2, rng.uniform(0, 0.7)) * _between(rng, 0.08, 0.7)
     if rng.random() < (0.7 if shade < 0.1 else 0.2):  # a white backdrop, as in a studio
         paints[[rng.integers(4), 4][: rng.integers(1, 3)]] = 0.8
     things = (_noise(rng, 8) > rng.uniform(0, 1.5) + 3 * np.abs(_UP + 0.15)) * _noise(rng, 16)
-    albedo = (paints[face] * np.exp(textures[0] * rng.uniform(0.3, 1.2) + things - np.abs(things) / 2)).clip(0, 0.88)
+    albedo = (
+        paints[face] * np.exp(textures[0] * rng.uniform(0.3, 1.2) + things - np.abs(things) / 2)
+    ).clip(0, 0.88)
 
     def panels(where: int, count: int, sizes: np.ndarray) -> np.ndarray:
         """A row of rectangles on one face of the room."""
@@ -108,15 +127,21 @@ def room(rng: Rng, textures: list[np.ndarray]) -> np.ndarray:
     emitted = np.zeros_like(points)
     daylit = rng.random() < 0.65
     if daylit:
-        outside = _colour(rng, 0.08, rng.uniform(-0.4, 0.1)) * np.exp(textures[1] * rng.uniform(0, 1.5))
-        outside *= np.where(0.15 * _noise(rng, 8) + rng.uniform(0, 0.3) < _UP, 1, _between(rng, 0.1, 0.7))
+        outside = _colour(rng, 0.08, rng.uniform(-0.4, 0.1)) * np.exp(
+            textures[1] * rng.uniform(0, 1.5)
+        )
+        outside *= np.where(
+            0.15 * _noise(rng, 8) + rng.uniform(0, 0.3) < _UP, 1, _between(rng, 0.1, 0.7)
+        )
         frames = (np.sin(points * rng.uniform(3, 9)) < rng.uniform(0.9, 1)).all(-1, keepdims=True)
         for _ in range(rng.integers(1, 4)):
             where = int(rng.integers(4)) if rng.random() < 0.88 else 5
             glass = panels(where, int(rng.integers(1, 6)), rng.uniform(0.6, 2.6, 2)) & frames
             emitted = np.where(glass, outside * rng.lognormal(0, 0.5), emitted)
         if rng.random() < 0.3:  # the sun on the floor
-            emitted += panels(4, 2, rng.uniform(0.4, 1.5, 2)) * frames * albedo * _between(rng, 0.5, 4)
+            emitted += (
+                panels(4, 2, rng.uniform(0.4, 1.5, 2)) * frames * albedo * _between(rng, 0.5, 4)
+            )
     if not emitted.any() or rng.random() < 0.4:
         flux = ((emitted * _AREAS).sum() / 3 or 1) * _between(rng, 0.1, 3)
         lamps = np.zeros_like(_UP)
@@ -125,13 +150,24 @@ def room(rng: Rng, textures: list[np.ndarray]) -> np.ndarray:
             lamps += panels(5, 12, np.array([_between(rng, 0.1, 1.3), _between(rng, 0.08, 0.6)]))
         for _ in range(0 if lamps.any() else rng.integers(1, 4 if kind > 0.75 else 9)):
             lamps += (
-                _disc(_direction(rng, 0, 60), _between(rng, *((3, 18) if kind > 0.75 else (0.5, 3)))) * rng.lognormal()
+                _disc(
+                    _direction(rng, 0, 60), _between(rng, *((3, 18) if kind > 0.75 else (0.5, 3)))
+                )
+                * rng.lognormal()
             )
         lamps *= flux / (lamps * _AREAS).sum()
         if kind < 0.75:  # a bare lamp lights what is behind it
-            lamps += _scaled(_scaled(lamps, int(rng.choice([8, 16, 32]))), ROWS) * albedo.mean(-1, keepdims=True) * 0.2
+            lamps += (
+                _scaled(_scaled(lamps, int(rng.choice([8, 16, 32]))), ROWS)
+                * albedo.mean(-1, keepdims=True)
+                * 0.2
+            )
         emitted += lamps * _colour(rng, 0.15, rng.uniform(-0.1, 1))
-    lit = albedo * _bounce(points, normals, albedo, emitted) * np.exp(_noise(rng, 4, 0.5) * rng.uniform(0.1, 0.5))
+    lit = (
+        albedo
+        * _bounce(points, normals, albedo, emitted)
+        * np.exp(_noise(rng, 4, 0.5) * rng.uniform(0.1, 0.5))
+    )
     return emitted + lit
 
 
@@ -141,18 +177,36 @@ def _sky(rng: Rng, sun: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     low = np.exp(-_UP.clip(0) * rng.uniform(3, 7))
     warmth = np.exp(-max(sun[2], 0) * 6) * 1.3
     haze = _between(rng, 0.3, 2.5)
-    aureole = haze * (2.5 * np.exp(-angle / 0.45) + 9 * np.exp(-angle / rng.uniform(0.06, 0.16))) * (1 + low)
-    sky = _colour(rng, 0.08, rng.uniform(-1.1, -0.5)) * (1 + rng.uniform(0.5, 2.5) * low) + low * haze
+    aureole = (
+        haze
+        * (2.5 * np.exp(-angle / 0.45) + 9 * np.exp(-angle / rng.uniform(0.06, 0.16)))
+        * (1 + low)
+    )
+    sky = (
+        _colour(rng, 0.08, rng.uniform(-1.1, -0.5)) * (1 + rng.uniform(0.5, 2.5) * low) + low * haze
+    )
     sky = sky + aureole * _colour(rng, 0.05, warmth)
-    flux = _between(rng, 28, 95) * np.exp(-0.04 * (1 + haze) / max(sun[2], 0.01)) * _colour(rng, 0.05, warmth + 0.1)
-    if rng.random() < 0.25:  # behind a veil: it glares as before, and only the dull ground shows that it is weak
+    flux = (
+        _between(rng, 28, 95)
+        * np.exp(-0.04 * (1 + haze) / max(sun[2], 0.01))
+        * _colour(rng, 0.05, warmth + 0.1)
+    )
+    # Behind a veil: it glares as before, and only the dull ground shows that it is weak.
+    if rng.random() < 0.25:
         flux *= _between(rng, 0.005, 0.3)
     if (cover := rng.choice([0, 0, rng.uniform(0.1, 0.8), rng.uniform(0.5, 1.6)])) > 0:
         deck = (_RAYS * (1, 1, 0) / (_UP.clip(0) + 0.2) + (0, 0, 2.5)).astype(np.float32)
-        density = look(_noise(rng, 16), deck @ sphere.axes(0, 90).astype(np.float32)) + 4 * cover - 2
+        density = (
+            look(_noise(rng, 16), deck @ sphere.axes(0, 90).astype(np.float32)) + 4 * cover - 2
+        )
         thick = density.clip(0, 1)
         shine = 1 + aureole * np.exp(-density.clip(0) / 1.3) * 0.7 + _UP.clip(0) * (cover > 1)
-        cloud = _colour(rng, 0.04, warmth / 2 - 0.1) * rng.uniform(2, 4) * shine * np.exp(-density.clip(0) * 0.15)
+        cloud = (
+            _colour(rng, 0.04, warmth / 2 - 0.1)
+            * rng.uniform(2, 4)
+            * shine
+            * np.exp(-density.clip(0) * 0.15)
+        )
         sky = sky + (cloud - sky) * thick
         flux *= np.exp(-3 * (density.clip(0) * _disc(sun, 1) * _AREAS).sum())
     return sky.astype(np.float32), flux.astype(np.float32)
@@ -163,10 +217,18 @@ def landscape(rng: Rng, textures: list[np.ndarray]) -> np.ndarray:
     kind = rng.random()
     sky, flux = _sky(rng, sun)
     if kind < 0.3:  # under trees or cliffs
-        covered = _noise(rng, 4, rng.uniform(0.6, 1.05)) + rng.uniform(1, 5) * (_UP - 0.7) < rng.uniform(-1, 2)
+        covered = _noise(rng, 4, rng.uniform(0.6, 1.05)) + rng.uniform(1, 5) * (
+            _UP - 0.7
+        ) < rng.uniform(-1, 2)
     else:
-        skyline = _noise(rng, 4)[ROWS // 2] if kind < 0.75 else np.sign(_noise(rng, 8, 0.2)[ROWS // 2])
-        covered = _between(rng, 0.02, 0.45) * (1 + 0.6 * skyline + (0.15 if kind < 0.75 else 0) * _noise(rng, 32)) > _UP
+        skyline = (
+            _noise(rng, 4)[ROWS // 2] if kind < 0.75 else np.sign(_noise(rng, 8, 0.2)[ROWS // 2])
+        )
+        covered = (
+            _between(rng, 0.02, 0.45)
+            * (1 + 0.6 * skyline + (0.15 if kind < 0.75 else 0) * _noise(rng, 32))
+            > _UP
+        )
     covered |= _UP < 0
     ground = _UP < -0.04
     disc = _disc(sun, rng.uniform(0.3, 0.9))
@@ -174,8 +236,12 @@ def landscape(rng: Rng, textures: list[np.ndarray]) -> np.ndarray:
     lights = np.where(covered, 0, sky + disc * flux)
 
     normals = np.where(ground, (0, 0, 1), _RAYS * (-0.9, -0.9, 0) + (0, 0, 0.35)).astype(np.float32)
-    diffuse = (np.where(covered, 0, sky) * _AREAS * _UP).sum((0, 1)) * np.where(ground, 1, rng.uniform(0.4, 0.9))
-    shadow = _noise(rng, 4, 0.8) > (rng.uniform(-3, 0) if sunny else rng.uniform(0.3, 2.5)) + (1 if kind < 0.3 else 0)
+    diffuse = (np.where(covered, 0, sky) * _AREAS * _UP).sum((0, 1)) * np.where(
+        ground, 1, rng.uniform(0.4, 0.9)
+    )
+    shadow = _noise(rng, 4, 0.8) > (rng.uniform(-3, 0) if sunny else rng.uniform(0.3, 2.5)) + (
+        1 if kind < 0.3 else 0
+    )
     arriving = (diffuse + flux * (normals @ sun).clip(0)[..., None] * shadow) / np.pi
     if rng.random() < 0.25:  # night, with lamps
         strength = _between(rng, 2, 100)
@@ -185,28 +251,49 @@ def landscape(rng: Rng, textures: list[np.ndarray]) -> np.ndarray:
             direction = _direction(rng, 2, 35)
             colour = _colour(rng, 0.2, rng.uniform(0, 1.2)) * rng.lognormal()
             lamps += _disc(direction, _between(rng, 0.5, 1.3)) * colour * (direction[2] + 0.1)
-            pool = np.exp((_RAYS @ (direction * (1, 1, -0.3)).astype(np.float32) - 1) * 3)[..., None]
-            arriving = arriving + strength * colour * direction[2] * (0.1 * direction[2] + 0.3 * pool) * near
-        town = (np.abs(_UP - 0.02) < _between(rng, 0.02, 0.15)) * (_noise(rng, 2) > rng.uniform(-1, 1.5))
-        windows = np.exp(rng.uniform(0.8, 1.8) * _noise(rng, 32, 1.1) - rng.uniform(2, 5)).clip(max=300)
+            pool = np.exp((_RAYS @ (direction * (1, 1, -0.3)).astype(np.float32) - 1) * 3)[
+                ..., None
+            ]
+            arriving = (
+                arriving
+                + strength * colour * direction[2] * (0.1 * direction[2] + 0.3 * pool) * near
+            )
+        town = (np.abs(_UP - 0.02) < _between(rng, 0.02, 0.15)) * (
+            _noise(rng, 2) > rng.uniform(-1, 1.5)
+        )
+        windows = np.exp(rng.uniform(0.8, 1.8) * _noise(rng, 32, 1.1) - rng.uniform(2, 5)).clip(
+            max=300
+        )
         lamps += town * windows * _colour(rng, 0.2, rng.uniform(0, 1))
         lights = lights * _between(rng, 0.03, 0.6) + strength * lamps
     floor = 0.8 if rng.random() < 0.07 else _between(rng, 0.07, 0.33)  # snow
     walls = _between(rng, 0.025, 0.2) if kind < 0.75 else _between(rng, 0.15, 0.6)
     green = np.array([0.9, 1.1, 0.4], np.float32)
-    colours = (_colour(rng, 0.1, rng.uniform(0, 0.6)) * green ** (rng.random() < 0.45) for _ in range(2))
+    colours = (
+        _colour(rng, 0.1, rng.uniform(0, 0.6)) * green ** (rng.random() < 0.45) for _ in range(2)
+    )
     albedo = np.where(ground, floor * next(colours) ** int(floor < 0.8), walls * next(colours))
-    return lights + covered * (albedo * np.exp(textures[0] * rng.uniform(0.5, 1.3))).clip(0, 0.9) * arriving
+    return (
+        lights
+        + covered * (albedo * np.exp(textures[0] * rng.uniform(0.5, 1.3))).clip(0, 0.9) * arriving
+    )
 
 
 def sketch(rng: Rng, details: list[np.ndarray]) -> np.ndarray:
     """A room or a landscape, through a lens that scatters about a hundredth of the light."""
-    textures = [np.roll(details[index], rng.integers(2 * ROWS), 1) for index in rng.integers(len(details), size=2)]
+    textures = [
+        np.roll(details[index], rng.integers(2 * ROWS), 1)
+        for index in rng.integers(len(details), size=2)
+    ]
     if rng.random() >= 0.85:  # small models paint no texture
         textures[0] = np.zeros_like(textures[0])
-    radiance = torch.from_numpy((room if rng.random() < 0.5 else landscape)(rng, textures).astype(np.float32))
+    radiance = torch.from_numpy(
+        (room if rng.random() < 0.5 else landscape)(rng, textures).astype(np.float32)
+    )
     y, x = (torch.fft.fftfreq(2 * ROWS) * 2 * ROWS).expand(2, -1)
     halo = (1 + x**2 + y[:, None] ** 2) ** -rng.uniform(1.2, 1.7)
     kernel = torch.fft.rfft2(halo / halo.sum() * float(_between(rng, 0.01, 0.1)))[..., None]
-    glare = torch.fft.irfft2(torch.fft.rfft2(radiance, (2 * ROWS,) * 2, (0, 1)) * kernel, dim=(0, 1))[:ROWS]
+    glare = torch.fft.irfft2(
+        torch.fft.rfft2(radiance, (2 * ROWS,) * 2, (0, 1)) * kernel, dim=(0, 1)
+    )[:ROWS]
     return (radiance + glare.clamp(min=0)).numpy()

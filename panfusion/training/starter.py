@@ -4,7 +4,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torch
-from diffusers import AutoencoderTiny, ControlNetModel, DDIMScheduler, DPMSolverMultistepScheduler, UNet2DConditionModel
+from diffusers import (
+    AutoencoderTiny,
+    ControlNetModel,
+    DDIMScheduler,
+    DPMSolverMultistepScheduler,
+    UNet2DConditionModel,
+)
 from transformers import CLIPTextModel, PreTrainedTokenizerBase
 
 from ..network.adapter import PanFusionAdapter
@@ -42,7 +48,9 @@ RECIPES = {
         adapter=Budget(1000, 4, 5e-4),
     ),
     # Every stage for a moment, to check an installation before hours are spent on it.
-    "smoke": Recipe(4, 300, Budget(3, 4, 1e-3), Budget(3, 2, 1e-3), Budget(3, 2, 1e-3), Budget(2, 1, 1e-3)),
+    "smoke": Recipe(
+        4, 300, Budget(3, 4, 1e-3), Budget(3, 2, 1e-3), Budget(3, 2, 1e-3), Budget(2, 1, 1e-3)
+    ),
 }
 
 
@@ -81,7 +89,8 @@ def new_pipeline(
         conditioning_embedding_out_channels=(8, 16, 32, 48),
         **shape,
     )
-    # With no signal left at the last timestep, the model sets the overall brightness itself, so nights are dark.
+    # With no signal left at the last timestep, the model sets the overall brightness itself, so
+    # nights are dark.
     scheduler = DDIMScheduler(
         beta_start=0.00085,
         beta_end=0.012,
@@ -93,27 +102,43 @@ def new_pipeline(
     )
     adapter = PanFusionAdapter.from_unet(unet)
     return PanFusionPipeline(
-        vae, unet, scheduler, text_encoder, tokenizer, adapter, controlnet, default_steps=20, default_guidance=2.5
+        vae,
+        unet,
+        scheduler,
+        text_encoder,
+        tokenizer,
+        adapter,
+        controlnet,
+        default_steps=20,
+        default_guidance=2.5,
     )
 
 
 def train_starter(recipe: Recipe, work: Path, output: Path, device: torch.device) -> None:
-    """Render the data and train every part. All progress is kept in `work`, so the same call resumes."""
+    """Render the data and train every part.
+
+    All progress is kept in `work`, so the same call resumes.
+    """
     build_dataset(work / "data", range(recipe.scenes))
     data = Panoramas.load(find_examples(work / "data"), HEIGHT, work)
     torch.manual_seed(0)
     vae = new_autoencoder().to(device)
     train_autoencoder(vae, data, recipe.autoencoder, work / "autoencoder.pt")
     torch.manual_seed(0)
-    tokenizer, text_encoder = train_text_encoder(recipe.vocabulary, recipe.text, work / "text.pt", device)
+    tokenizer, text_encoder = train_text_encoder(
+        recipe.vocabulary, recipe.text, work / "text.pt", device
+    )
     torch.manual_seed(0)
     pipe = new_pipeline(vae, tokenizer, text_encoder).to(device)
     pipe.set_progress_bar_config(disable=True)
     batches = Batches(pipe, data, work)
     train_base(batches, recipe.base, work / "base.pt")
     train_part(batches, pipe.adapter, STARTER, recipe.adapter, work / "adapter.pt")
-    # Fresh noise at every step lets a small model mend its own mistakes: windows come out straighter than with DDIM.
-    pipe.scheduler = DPMSolverMultistepScheduler.from_config(pipe.scheduler.config, algorithm_type="sde-dpmsolver++")
+    # Fresh noise at every step lets a small model mend its own mistakes: windows come out
+    # straighter than with DDIM.
+    pipe.scheduler = DPMSolverMultistepScheduler.from_config(
+        pipe.scheduler.config, algorithm_type="sde-dpmsolver++"
+    )
     # At this size the second branch is not worth its time.
     pipe.register_to_config(default_views=False, default_shortcuts=False)
     save(pipe, output, torch.float16)  # stored in half the bytes; it never runs in fp16

@@ -14,8 +14,12 @@ def addon(tmp_path_factory):
     folder = tmp_path_factory.mktemp("extensions")
     package = build_addon.build(folder / "dist")
     (folder / "repo").mkdir()
-    bpy.context.preferences.extensions.repos.new(name="tests", module="tests", custom_directory=str(folder / "repo"))
-    bpy.ops.extensions.package_install_files(filepath=str(package), repo="tests", enable_on_install=True)
+    bpy.context.preferences.extensions.repos.new(
+        name="tests", module="tests", custom_directory=str(folder / "repo")
+    )
+    bpy.ops.extensions.package_install_files(
+        filepath=str(package), repo="tests", enable_on_install=True
+    )
     yield lambda name: importlib.import_module(f"{MODULE}.{name}")
     bpy.ops.preferences.addon_disable(module=MODULE)
 

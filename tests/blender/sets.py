@@ -32,7 +32,9 @@ def shell(outline=BOX, *, ceiling=True, flipped=False):
     faces = [[i, (i + 1) % n, (i + 1) % n + n, i + n] for i in range(n)] + [list(range(n))]
     faces += [list(range(n, 2 * n))] * ceiling
     return mesh(
-        "Room", [(x, y, z) for z in (0, HEIGHT) for x, y in outline], [f[:: -1 if flipped else 1] for f in faces]
+        "Room",
+        [(x, y, z) for z in (0, HEIGHT) for x, y in outline],
+        [f[:: -1 if flipped else 1] for f in faces],
     )
 
 
@@ -44,12 +46,19 @@ def block(low, high, name="Block"):
 
 
 def slabs(*, window=False):
-    """The BOX room as separate thick slabs. The window is in the +X wall, which is then four pieces."""
+    """The BOX room as separate thick slabs.
+
+    The window is in the +X wall, which is then four pieces.
+    """
     pieces = [((3, -3, 0), (3.2, 2, HEIGHT))]
     if window:
         pieces = [((3, -3, 0), (3.2, -1, HEIGHT)), ((3, 1, 0), (3.2, 2, HEIGHT))]
         pieces += [((3, -1, 0), (3.2, 1, 0.9)), ((3, -1, 2.2), (3.2, 1, HEIGHT))]
-    pieces += [((-2.2, -3, 0), (-2, 2, HEIGHT)), ((-2, -3.2, 0), (3, -3, HEIGHT)), ((-2, 2, 0), (3, 2.2, HEIGHT))]
+    pieces += [
+        ((-2.2, -3, 0), (-2, 2, HEIGHT)),
+        ((-2, -3.2, 0), (3, -3, HEIGHT)),
+        ((-2, 2, 0), (3, 2.2, HEIGHT)),
+    ]
     pieces += [((-2.2, -3.2, z), (3.2, 2.2, z + 0.2)) for z in (-0.2, HEIGHT)]
     return [block(low, high, "Slab") for low, high in pieces]
 
@@ -66,7 +75,9 @@ def props():
 
 
 def ball(location, radius=0.5, *, mirror=False):
-    bpy.ops.mesh.primitive_uv_sphere_add(radius=radius, location=location, segments=48, ring_count=24)
+    bpy.ops.mesh.primitive_uv_sphere_add(
+        radius=radius, location=location, segments=48, ring_count=24
+    )
     bpy.ops.object.shade_smooth()
     bpy.context.object.data.materials.append(material := bpy.data.materials.new("Ball"))
     material.use_nodes = True
@@ -127,7 +138,11 @@ def render(width=32, height=32, samples=16, engine="CYCLES"):
 
 
 def hdri():
-    return next(node.image for node in bpy.context.scene.world.node_tree.nodes if node.type == "TEX_ENVIRONMENT")
+    return next(
+        node.image
+        for node in bpy.context.scene.world.node_tree.nodes
+        if node.type == "TEX_ENVIRONMENT"
+    )
 
 
 def material(name, **inputs):
@@ -160,7 +175,9 @@ def join(things):
 
 
 def finished_room(*, window=True):
-    """The slabs in cream, with glass in the window, a sofa, and a camera that sees the window and the floor."""
+    """The slabs in cream, with glass in the window, a sofa, and a camera that sees the window and
+    the floor.
+    """
     walls = dress(slabs(window=window), material("Cream", Base_Color=(0.7, 0.66, 0.6, 1)))
     pane = dress([block((3.1, -1, 0.9), (3.11, 1, 2.2), "Pane")], glass()) if window else []
     camera((-1.7, -1.5, 1.5), (1.4, 0, -1.15)).data.lens = 20
@@ -175,12 +192,18 @@ def gabled(eaves, ridge):
     for x in (x0, x1):
         faces.append([(x, y0, 0), (x, y1, 0), (x, y1, eaves), (x, y0, eaves)])
         faces.append([(x, y0, eaves), (x, y1, eaves), (middle, y1, ridge), (middle, y0, ridge)])
-    faces += [[(x0, y, 0), (x1, y, 0), (x1, y, eaves), (middle, y, ridge), (x0, y, eaves)] for y in (y0, y1)]
+    faces += [
+        [(x0, y, 0), (x1, y, 0), (x1, y, eaves), (middle, y, ridge), (x0, y, eaves)]
+        for y in (y0, y1)
+    ]
     return [mesh("Face", face, [range(len(face))]) for face in faces]
 
 
 def instance(things, library=None):
-    """Moves things into a collection, and returns an instance of that. With `library`, it is linked from that file."""
+    """Moves things into a collection, and returns an instance of that.
+
+    With `library`, it is linked from that file.
+    """
     collection = bpy.data.collections.new("Flat")
     for thing in things:
         bpy.context.scene.collection.objects.unlink(thing)

@@ -24,7 +24,9 @@ def paint_world(addon, scene):
 
     def paint(pixels):
         data = encode_exr(pixels, {})
-        addon("scene.world").texture(scene.world).image = addon("scene.world").packed_image("Known", data, "0")
+        addon("scene.world").texture(scene.world).image = addon("scene.world").packed_image(
+            "Known", data, "0"
+        )
 
     return paint
 
@@ -50,7 +52,9 @@ def test_rotation_turns_the_world_as_an_object_would_turn_and_takes_keyframes(sc
 
 def test_exposure_and_temperature_change_the_light_and_the_background_controls_do_not(paint_world):
     generate()
-    stripes = np.broadcast_to(0.5 + 0.4 * np.sign(np.sin(np.arange(256) / 2))[:, None], (128, 256, 3))
+    stripes = np.broadcast_to(
+        0.5 + 0.4 * np.sign(np.sin(np.arange(256) / 2))[:, None], (128, 256, 3)
+    )
     paint_world(stripes)
     sets.ball((2.5, 0, 0))
     sets.camera((0, 0, 0))
@@ -109,7 +113,11 @@ def test_an_overcast_sky_has_no_sun_and_a_new_world_keeps_the_lamp_and_the_look(
     ops.adjust(exposure=-1, rotation=30)
     generate(seed=2)
     controls = addon("scene.controls").sockets(scene.world)
-    assert [controls[name].default_value for name in ("exposure", "rotation", "ground")] == [-1, 0, 1]
+    assert [controls[name].default_value for name in ("exposure", "rotation", "ground")] == [
+        -1,
+        0,
+        1,
+    ]
     assert sorted(thing.type for thing in scene.objects) == ["LIGHT", "MESH"]
     ops.restore()
     assert (len(bpy.data.objects), len(bpy.data.lights), scene.world) == (0, 0, None)
@@ -125,7 +133,8 @@ def test_the_ground_stays_put_as_the_camera_moves_and_catches_a_shadow(scene, pa
     assert (sets.render(48, 48, 64) @ LUMA / plain).min() < 0.6
 
     rays = sphere.directions(256)
-    paint_world((rays * 2 / np.abs(rays[..., 2:])).clip(-9, 9) + 10)  # each pixel holds its own place on the ground
+    # Each pixel holds its own place on the ground.
+    paint_world((rays * 2 / np.abs(rays[..., 2:])).clip(-9, 9) + 10)
     scene.panfusion.shadow_catcher.hide_render = True
     eye.data.lens = 2000
     for x, y, z in ((1, 2, 5), (-3, 0.5, 0.5)):
@@ -137,7 +146,10 @@ def test_projected_walls_have_the_right_parallax_also_in_reflections(scene, pain
     room = sets.shell()
     generate("a hall")
     # Each pixel holds its own place on the walls.
-    paint_world((sphere.directions(256) * box_distances(256, (-2, -3, -1.5), (3, 2, 1.3))[..., None] + 4) / 2)
+    paint_world(
+        (sphere.directions(256) * box_distances(256, (-2, -3, -1.5), (3, 2, 1.3))[..., None] + 4)
+        / 2
+    )
     ops.project()
     eye = sets.camera((1, -2, 0.5))
     eye.data.lens = 2000
@@ -148,10 +160,14 @@ def test_projected_walls_have_the_right_parallax_also_in_reflections(scene, pain
 
     ops.adjust(exposure=1)
     bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "walls.blend"))
-    script = "import bpy, sys, sets; bpy.ops.wm.open_mainfile(filepath=sys.argv[1], use_scripts=False); "
+    script = (
+        "import bpy, sys, sets; bpy.ops.wm.open_mainfile(filepath=sys.argv[1], use_scripts=False); "
+    )
     script += "print('mean', sets.render(4, 4, 64).mean())"
     command = [sys.executable, "-c", script, tmp_path / "walls.blend"]
-    said = subprocess.run(command, cwd=Path(sets.__file__).parent, capture_output=True, text=True, check=True).stdout
+    said = subprocess.run(
+        command, cwd=Path(sets.__file__).parent, capture_output=True, text=True, check=True
+    ).stdout
     assert float(said.split("mean ")[1].split()[0]) == pytest.approx(2 * before.mean(), rel=0.02)
 
     ops.restore()

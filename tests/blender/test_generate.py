@@ -18,15 +18,20 @@ from panfusion.imaging import sphere
 from panfusion.imaging.color import LUMA, to_srgb8
 
 pytestmark = pytest.mark.usefixtures("server", "scene")
-SEEDS = range(1, 6)  # a claim about the model is judged over these, since one seed differs between number types
+# A claim about the model is judged over these, since one seed differs between number types.
+SEEDS = range(1, 6)
 
 
 def generate(prompt="a sunlit living room", **options):
-    assert bpy.ops.panfusion.generate(prompt=prompt, **{"seed": 1, "size": 256} | options) == {"FINISHED"}
+    assert bpy.ops.panfusion.generate(prompt=prompt, **{"seed": 1, "size": 256} | options) == {
+        "FINISHED"
+    }
 
 
 def test_each_wall_of_the_hdri_lies_in_the_direction_of_its_real_wall(scene):
-    """Cycles renders the L-shaped room with glowing walls, and then the world alone, from the same camera."""
+    """Cycles renders the L-shaped room with glowing walls, and then the world alone, from the same
+    camera.
+    """
     room = sets.shell(sets.ELL)
     eye = sets.camera((0, 0, 1.5), (np.pi / 2, 0, 0.7), panoramic=True)
     for colour in ((1, 0, 0, 1), (0, 0, 0, 1)):
@@ -35,7 +40,9 @@ def test_each_wall_of_the_hdri_lies_in_the_direction_of_its_real_wall(scene):
         tree = material.node_tree
         glow = tree.nodes.new("ShaderNodeEmission")
         glow.inputs[0].default_value = colour
-        tree.links.new(glow.outputs[0], next(n for n in tree.nodes if n.type == "OUTPUT_MATERIAL").inputs[0])
+        tree.links.new(
+            glow.outputs[0], next(n for n in tree.nodes if n.type == "OUTPUT_MATERIAL").inputs[0]
+        )
         room.data.materials.append(material)
     for face in room.data.polygons[-2:]:
         face.material_index = 1
@@ -45,20 +52,28 @@ def test_each_wall_of_the_hdri_lies_in_the_direction_of_its_real_wall(scene):
     room.hide_render = True
     world = to_srgb8(sets.render(256, 128, 4))
 
-    turned_or_mirrored = [np.roll(mask, shift, 1) for mask in (real, real[:, ::-1]) for shift in range(0, 256, 8)]
+    turned_or_mirrored = [
+        np.roll(mask, shift, 1) for mask in (real, real[:, ::-1]) for shift in range(0, 256, 8)
+    ]
     assert np.argmax([outline_contrast(world, mask) for mask in turned_or_mirrored]) == 0
-    # Wall by wall, the painted one reaches as high as the real one: near walls are tall, and far ones low.
+    # Wall by wall, the painted one reaches as high as the real one: near walls are tall, and far
+    # ones low.
     edges = row_steps(world)
     tops = real.argmax(0) - 1
     for start, end in zip(sets.ELL, sets.ELL[1:] + sets.ELL[:1], strict=True):
         x, y = np.linspace(start, end, 20).T
         azimuths = np.arctan2(y, x) - (eye.rotation_euler.z + np.pi / 2)
         columns = np.floor(128 - azimuths * 128 / np.pi).astype(int) % 256
-        assert abs(max(range(-12, 3), key=lambda rows: edges[tops[columns] + rows, columns].mean())) <= 2
+        assert (
+            abs(max(range(-12, 3), key=lambda rows: edges[tops[columns] + rows, columns].mean()))
+            <= 2
+        )
 
 
 def test_the_world_shows_each_pixel_in_the_direction_that_the_room_was_read_in(addon, scene):
-    scene.world = addon("scene.world").create(encode_exr(sphere.directions(64) + 1, {}), "0", {}, {})
+    scene.world = addon("scene.world").create(
+        encode_exr(sphere.directions(64) + 1, {}), "0", {}, {}
+    )
     looks = {
         (1, 0, 0): (np.pi / 2, 0, -np.pi / 2),
         (0, 1, 0): (np.pi / 2, 0, 0),
@@ -134,9 +149,20 @@ print("result", sets.hdri().colorspace_settings.name, "|", sets.render(16, 16, 6
 
 def test_aces_gives_the_same_light(addon):
     def run(**environment):
-        command = [sys.executable, "-c", OTHER_SETUP, sets.Path(addon("settings").__file__).parent.parent]
-        options = {"cwd": sets.Path(sets.__file__).parent, "env": os.environ | environment, "timeout": 300}
-        said = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True, **options).stdout
+        command = [
+            sys.executable,
+            "-c",
+            OTHER_SETUP,
+            sets.Path(addon("settings").__file__).parent.parent,
+        ]
+        options = {
+            "cwd": sets.Path(sets.__file__).parent,
+            "env": os.environ | environment,
+            "timeout": 300,
+        }
+        said = subprocess.run(
+            command, stdout=subprocess.PIPE, text=True, check=True, **options
+        ).stdout
         return re.search(r"result (.*) \| (\S+)", said).groups()
 
     plain = run()
@@ -157,7 +183,8 @@ def test_nothing_depends_on_the_names_of_nodes(scene):
     bpy.ops.panfusion.adjust(exposure=1)
     assert sets.render().mean() == pytest.approx(2 * before, rel=0.02)
     assert all(
-        curve.driver.is_valid for curve in bpy.data.materials["PanFusion Walls"].node_tree.animation_data.drivers
+        curve.driver.is_valid
+        for curve in bpy.data.materials["PanFusion Walls"].node_tree.animation_data.drivers
     )
     bpy.ops.panfusion.project()
     generate("a hall at night", strength=0.3)
@@ -179,7 +206,9 @@ def test_the_old_world_is_kept_and_a_moved_file_renders_without_the_add_on(scene
     script = "import bpy, sys, sets, numpy; bpy.ops.wm.open_mainfile(filepath=sys.argv[1]); "
     script += "numpy.save(sys.argv[2], sets.render())"
     subprocess.run(
-        [sys.executable, "-c", script, moved, tmp_path / "farm.npy"], cwd=sets.Path(sets.__file__).parent, check=True
+        [sys.executable, "-c", script, moved, tmp_path / "farm.npy"],
+        cwd=sets.Path(sets.__file__).parent,
+        check=True,
     )
     np.testing.assert_allclose(np.load(tmp_path / "farm.npy"), before, rtol=1e-4)
 

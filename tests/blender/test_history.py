@@ -24,7 +24,9 @@ def generate(prompt="a sunny meadow", **options):
 def test_several_seeds_come_as_thumbnails_and_the_picked_one_is_finished(addon, scene):
     sets.shell()
     assert generate("a kitchen", count=3, seed=7, size=512) is None
-    pictures = [addon("activity").activity.pictures[f"draft {index}"].astype(int) for index in range(3)]
+    pictures = [
+        addon("activity").activity.pictures[f"draft {index}"].astype(int) for index in range(3)
+    ]
     ops.pick(index=1)
     finished = to_srgb8(sets.pixels(sets.hdri()))
     assert (finished.shape, scene.panfusion.seed) == ((256, 512, 3), 8)
@@ -72,7 +74,9 @@ def test_a_variation_is_near_the_world_that_it_starts_from():
     before = generate("a kitchen").clip(0, 1)
     varied = generate("a kitchen", strength=0.3, seed=2)
     new = generate("a kitchen", seed=2)
-    assert 0 < np.abs(varied.clip(0, 1) - before).mean() < np.abs(new.clip(0, 1) - before).mean() / 2
+    assert (
+        0 < np.abs(varied.clip(0, 1) - before).mean() < np.abs(new.clip(0, 1) - before).mean() / 2
+    )
 
 
 def test_a_panorama_from_a_photo_matches_it_through_the_camera(tmp_path):
@@ -120,7 +124,11 @@ def test_the_history_is_kept_with_the_file(scene, tmp_path):
 def test_a_file_from_0_1_0_opens_whole_though_its_world_has_no_controls():
     bpy.ops.wm.open_mainfile(filepath=str(Path(__file__).with_name("0.1.0.blend")))
     scene = bpy.context.scene
-    assert (scene.panfusion.prompt, scene.panfusion.seed, scene.panfusion.size) == ("a hall with green walls", 3, 64)
+    assert (scene.panfusion.prompt, scene.panfusion.seed, scene.panfusion.size) == (
+        "a hall with green walls",
+        3,
+        64,
+    )
     old = scene.world.name
     before = sets.render()
     with pytest.raises(RuntimeError, match="Generate it again"):
@@ -157,10 +165,16 @@ def test_the_batch_example_renders_one_picture_for_each_prompt(scene, tmp_path, 
     scene.render.engine = "CYCLES"
     scene.cycles.samples = 1
     scene.render.resolution_percentage = 2
-    (tmp_path / "prompts.txt").write_text("a sunny meadow\r\n\r\na forest / at night\r\n", "utf-8-sig")
-    monkeypatch.setattr("sys.argv", ["blender", "--", str(tmp_path / "prompts.txt"), str(tmp_path / "out")])
+    (tmp_path / "prompts.txt").write_text(
+        "a sunny meadow\r\n\r\na forest / at night\r\n", "utf-8-sig"
+    )
+    monkeypatch.setattr(
+        "sys.argv", ["blender", "--", str(tmp_path / "prompts.txt"), str(tmp_path / "out")]
+    )
     runpy.run_path(str(ROOT / "examples/render_prompts.py"), run_name="__main__")
-    day, night = (np.mean(Image.open(path).convert("L")) for path in sorted(tmp_path.glob("out/*.png")))
+    day, night = (
+        np.mean(Image.open(path).convert("L")) for path in sorted(tmp_path.glob("out/*.png"))
+    )
     assert day > 3 * night
     assert (len(list(tmp_path.glob("out/*.exr"))), len(bpy.data.worlds)) == (2, 0)
 
@@ -170,8 +184,28 @@ def test_the_command_runs_steps_and_fails_with_a_status(addon, scene, tmp_path, 
     scene.render.engine = "CYCLES"
     scene.cycles.samples = 1
     scene.render.resolution_percentage = 2
-    steps = ["generate", "a sunny meadow", "--size", "64", "--quality", "draft", "+", "sun-lamp", "+"]
-    steps += ["adjust", "--exposure", "-1", "+", "render", tmp_path / "a.png", "+", "save", tmp_path / "a.blend"]
+    steps = [
+        "generate",
+        "a sunny meadow",
+        "--size",
+        "64",
+        "--quality",
+        "draft",
+        "+",
+        "sun-lamp",
+        "+",
+    ]
+    steps += [
+        "adjust",
+        "--exposure",
+        "-1",
+        "+",
+        "render",
+        tmp_path / "a.png",
+        "+",
+        "save",
+        tmp_path / "a.blend",
+    ]
     main = addon("command").main
     assert main([*map(str, steps), "+", "nonsense"]) == 2
     assert scene.world is None

@@ -23,14 +23,20 @@ def ship(installer, version, main):
     with zipfile.ZipFile(installer.WHEELS / f"panfusion-{version}-py3-none-any.whl", "w") as wheel:
         about = f"panfusion-{version}.dist-info"
         wheel.writestr("panfusion_backend/__main__.py", main)
-        wheel.writestr(f"{about}/METADATA", f"Metadata-Version: 2.1\nName: panfusion\nVersion: {version}\n")
-        wheel.writestr(f"{about}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        wheel.writestr(
+            f"{about}/METADATA", f"Metadata-Version: 2.1\nName: panfusion\nVersion: {version}\n"
+        )
+        wheel.writestr(
+            f"{about}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+        )
         wheel.writestr(f"{about}/RECORD", "")
 
 
 def test_it_installs_updates_rolls_back_resumes_and_removes(addon, installer):
     def answer():
-        return subprocess.run(addon("link.local").command(""), capture_output=True, text=True).stdout.strip()
+        return subprocess.run(
+            addon("link.local").command(""), capture_output=True, text=True
+        ).stdout.strip()
 
     ship(installer, "1", "print('one')")
     with pytest.raises(RuntimeError, match="Allow Online Access"):
@@ -45,7 +51,10 @@ def test_it_installs_updates_rolls_back_resumes_and_removes(addon, installer):
     assert (answer(), len(list(installer.root().glob("env-*")))) == ("one", 1)
 
     ship(installer, "3", "print('three')")
-    drive(steps := installer.install(), lambda progress: progress and progress.message == "Checking the backend")
+    drive(
+        steps := installer.install(),
+        lambda progress: progress and progress.message == "Checking the backend",
+    )
     steps.close()
     assert (answer(), addon("link.children")._tools) == ("one", set())
     drive(installer.install())
@@ -67,9 +76,13 @@ def test_the_disk_is_checked_first(addon, installer, monkeypatch):
 def test_a_model_is_imported_listed_used_and_removed(addon, scene, server):
     from panfusion import STARTER
 
-    bpy.ops.panfusion.import_model(filepath=str(STARTER / "model_index.json"), name="nights", trigger="at night")
+    bpy.ops.panfusion.import_model(
+        filepath=str(STARTER / "model_index.json"), name="nights", trigger="at night"
+    )
     try:
-        assert next(one.name for one in addon("activity").activity.models if one.default) == "nights"
+        assert (
+            next(one.name for one in addon("activity").activity.models if one.default) == "nights"
+        )
         bpy.ops.panfusion.generate(prompt="a meadow", size=64)
         assert scene.world["panfusion"]["model"] == "nights"
     finally:
@@ -82,7 +95,9 @@ def test_a_model_is_imported_listed_used_and_removed(addon, scene, server):
 def test_the_panel_follows_a_download_by_the_commands_own_report(addon, tmp_path, monkeypatch):
     monkeypatch.setenv("PANFUSION_HOME", str(tmp_path))
     log = addon("link.children").tool_log()
-    log.write_text('{"stage": "Downloading", "fraction": 0.25}\nA note about 99%| of it\n{"stage": "Down')
+    log.write_text(
+        '{"stage": "Downloading", "fraction": 0.25}\nA note about 99%| of it\n{"stage": "Down'
+    )
     assert addon("link.local")._reported_fraction() == 0.25
 
 

@@ -1,4 +1,7 @@
-"""The panels, and the work that a button starts. The `bpy` module has no event loop, so these stand in for that."""
+"""The panels, and the work that a button starts.
+
+The `bpy` module has no event loop, so these stand in for that.
+"""
 
 from types import SimpleNamespace
 
@@ -14,7 +17,9 @@ QUICK = {"prompt": "a hall at night", "seed": 1, "size": 64, "quality": "DRAFT"}
 
 class Button:
     def __init__(self, name):
-        vars(self)["_known"] = getattr(getattr(bpy.ops, name.split(".")[0]), name.split(".")[1]).get_rna_type()
+        vars(self)["_known"] = getattr(
+            getattr(bpy.ops, name.split(".")[0]), name.split(".")[1]
+        ).get_rna_type()
 
     def __setattr__(self, name, value):
         assert name in self._known.properties
@@ -42,7 +47,9 @@ class Layout:
             self.shown.extend(filter(None, map(given.get, ("operator", "property", "text"))))
             if name == "operator":
                 return Button(given["operator"])
-            return (Layout(self.shown), Layout(self.shown)) if name == "panel" else Layout(self.shown)
+            return (
+                (Layout(self.shown), Layout(self.shown)) if name == "panel" else Layout(self.shown)
+            )
 
         return call
 
@@ -53,15 +60,23 @@ def draw(addon):
         shown = []
         sidebar = addon("ui.sidebar")
         context = SimpleNamespace(
-            scene=bpy.context.scene, region=SimpleNamespace(width=300), preferences=bpy.context.preferences
+            scene=bpy.context.scene,
+            region=SimpleNamespace(width=300),
+            preferences=bpy.context.preferences,
         )
         for panel in sidebar.CLASSES:
-            if issubclass(panel, bpy.types.Panel) and (not hasattr(panel, "poll") or panel.poll(context)):
+            if issubclass(panel, bpy.types.Panel) and (
+                not hasattr(panel, "poll") or panel.poll(context)
+            ):
                 panel.draw(SimpleNamespace(layout=Layout(shown)), context)
         for world in filter(addon("scene.world").is_generated, bpy.data.worlds):
-            sidebar.HistoryList.draw_item(None, context, Layout(shown), bpy.data, world, 0, None, "")
+            sidebar.HistoryList.draw_item(
+                None, context, Layout(shown), bpy.data, world, 0, None, ""
+            )
         stored = addon("jobs.backend_choice").preferences()
-        preferences = SimpleNamespace(layout=Layout(shown), bl_rna=stored.bl_rna, pairing="", address="")
+        preferences = SimpleNamespace(
+            layout=Layout(shown), bl_rna=stored.bl_rna, pairing="", address=""
+        )
         addon("ui.setup").draw_preferences(preferences, context)
         return " ".join(shown)
 
@@ -74,12 +89,17 @@ def press(addon, monkeypatch):
     timers = []
     monkeypatch.setattr(addon("operators.base"), "has_window", lambda: True)
     start = addon("jobs.timer").Ticker.start
-    monkeypatch.setattr(addon("jobs.timer").Ticker, "start", lambda timer: (timers.append(timer), start(timer)))
+    monkeypatch.setattr(
+        addon("jobs.timer").Ticker, "start", lambda timer: (timers.append(timer), start(timer))
+    )
 
     def button(name, /, **options):
-        kind = next(one for one in addon("operators").CLASSES if one.bl_idname == f"panfusion.{name}")
+        kind = next(
+            one for one in addon("operators").CLASSES if one.bl_idname == f"panfusion.{name}"
+        )
         with monkeypatch.context() as patch:
-            patch.setattr(kind, "execute", lambda self, context: self.invoke(context, None))  # bpy has no events
+            # bpy has no events.
+            patch.setattr(kind, "execute", lambda self, context: self.invoke(context, None))
             bpy.utils.unregister_class(kind)
             bpy.utils.register_class(kind)
             assert getattr(ops, name)(**options) == {"INTERFACE"}
@@ -94,7 +114,12 @@ def press(addon, monkeypatch):
 def test_every_panel_draws_in_every_state(scene, draw):
     assert "panfusion.generate" in draw()
     assert "panfusion.restore" not in draw()
-    for scene.panfusion.mode, word in (("VARY", "strength"), ("REPAINT", "new_mask"), ("PHOTO", "photo"), ("NEW", "")):
+    for scene.panfusion.mode, word in (
+        ("VARY", "strength"),
+        ("REPAINT", "new_mask"),
+        ("PHOTO", "photo"),
+        ("NEW", ""),
+    ):
         assert word in draw()
     sets.slabs(window=True)
     ops.generate(**QUICK, count=2)
@@ -102,7 +127,14 @@ def test_every_panel_draws_in_every_state(scene, draw):
     ops.generate(**QUICK)
     ops.ground()
     shown = draw()
-    for words in ("Light It Instead", "panfusion.project", "Radius", "panfusion.explore", "Apache 2.0", "starter"):
+    for words in (
+        "Light It Instead",
+        "panfusion.project",
+        "Radius",
+        "panfusion.explore",
+        "Apache 2.0",
+        "starter",
+    ):
         assert words in shown
     ops.generate(**QUICK, room_use="LIGHT")
     assert "View Outside" in draw()
@@ -115,7 +147,8 @@ def test_a_button_works_in_the_background_and_leaves_one_undo_step(scene, press,
     scene.world = bpy.data.worlds.new("Mine")
     bpy.ops.ed.undo_push()
     timer = press("generate", **QUICK)
-    assert (scene.world.name, list(bpy.context.window.modal_operators)) == ("Mine", [])  # or autosave would stop
+    # Or autosave would stop.
+    assert (scene.world.name, list(bpy.context.window.modal_operators)) == ("Mine", [])
     assert ("panfusion.cancel" in draw(), ops.generate.poll()) == (True, False)
     wait_until(lambda: timer() is None)
     assert scene.world.name == QUICK["prompt"]

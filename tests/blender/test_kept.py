@@ -1,4 +1,6 @@
-"""A scene renders the same after saving, work in one scene leaves the others alone, and the artist's edits last."""
+"""A scene renders the same after saving, work in one scene leaves the others alone, and the
+artist's edits last.
+"""
 
 import json
 import sys
@@ -45,11 +47,15 @@ def ball_outdoors():
     sets.camera((0, 0, 4.2), (0, 0, 0))
 
 
-@pytest.mark.parametrize("way", ["instance", "furnished instance", "collection", "objects", "override"])
+@pytest.mark.parametrize(
+    "way", ["instance", "furnished instance", "collection", "objects", "override"]
+)
 def test_a_linked_room_is_lit_after_reopening_and_restore_puts_it_back(scene, tmp_path, way):
     walls = sets.slabs()
     walls[0].visible_volume_scatter = False
-    holder = sets.instance(walls + (sets.props()[:1] if way == "furnished instance" else []), tmp_path / "flat.blend")
+    holder = sets.instance(
+        walls + (sets.props()[:1] if way == "furnished instance" else []), tmp_path / "flat.blend"
+    )
     flat = holder.instance_collection
     if way == "override":
         flat.override_hierarchy_create(scene, bpy.context.view_layer)
@@ -65,7 +71,9 @@ def test_a_linked_room_is_lit_after_reopening_and_restore_puts_it_back(scene, tm
 
     def state():
         things = (one for one in bpy.data.objects if "panfusion_helper" not in one)
-        return sorted((one.name_full, one.visible_shadow, one.visible_volume_scatter) for one in things)
+        return sorted(
+            (one.name_full, one.visible_shadow, one.visible_volume_scatter) for one in things
+        )
 
     before = state()
     generate("a hall", room_use="PAINT")
@@ -122,7 +130,11 @@ def test_scenes_that_share_their_walls_each_keep_their_own_room(scene, tmp_path)
     sets.camera((0, 0, 1.5))
     scene.world = bpy.data.worlds.new("Mine")
     renders = {"Scene": seen(16)}
-    for name, prompt in (("Red", "a hall with red walls"), ("Blue", "a hall with blue walls"), ("Plain", None)):
+    for name, prompt in (
+        ("Red", "a hall with red walls"),
+        ("Blue", "a hall with blue walls"),
+        ("Plain", None),
+    ):
         bpy.ops.scene.new(type="LINK_COPY")
         bpy.context.scene.name = name
         generate(prompt) if prompt else ops.project(enable=False)
@@ -136,7 +148,12 @@ def test_scenes_that_share_their_walls_each_keep_their_own_room(scene, tmp_path)
         go_to(bpy.data.scenes[name])
         ops.restore()
     room = bpy.data.objects["Room"]
-    assert (room.animation_data, list(room.modifiers), room.visible_shadow, list(room.keys())) == (None, [], True, [])
+    assert (room.animation_data, list(room.modifiers), room.visible_shadow, list(room.keys())) == (
+        None,
+        [],
+        True,
+        [],
+    )
 
 
 def test_the_sun_is_there_once_wherever_the_world_or_the_lamp_goes(scene, tmp_path):
@@ -152,7 +169,10 @@ def test_the_sun_is_there_once_wherever_the_world_or_the_lamp_goes(scene, tmp_pa
     lamp.name = 'My "sun"'
     assert seen(256) == want
     assert lamp.evaluated_get(bpy.context.evaluated_depsgraph_get()).data.energy > 1
-    for owner, switch in ((lights, "hide_render"), (bpy.context.view_layer.layer_collection.children[0], "exclude")):
+    for owner, switch in (
+        (lights, "hide_render"),
+        (bpy.context.view_layer.layer_collection.children[0], "exclude"),
+    ):
         setattr(owner, switch, True)
         assert seen(256) == want
         assert switch == "hide_render" or lamp.data.energy == 0  # the viewport follows too
@@ -202,7 +222,9 @@ def test_the_artists_edits_to_the_lamp_and_the_catcher_last(scene, tmp_path):
     assert lamp.animation_data.action.frame_range[0] == 7
     assert scene.objects["PanFusion Ground"].data.vertices[0].co.z == 0.5
     shining = lamp.evaluated_get(bpy.context.evaluated_depsgraph_get()).matrix_world.col[2][:3]
-    np.testing.assert_allclose(shining, json.loads(scene.world["panfusion"]["light"])["direction"], atol=1e-3)
+    np.testing.assert_allclose(
+        shining, json.loads(scene.world["panfusion"]["light"])["direction"], atol=1e-3
+    )
 
 
 def test_the_command_renders_a_still_from_a_scene_whose_output_is_a_video(addon, scene, tmp_path):
@@ -232,7 +254,9 @@ def test_saving_over_a_private_file_keeps_it_private(tmp_path):
     assert (path.stat().st_mode & 0o777, path.stat().st_size > 1000) == (0o600, True)
 
 
-@pytest.mark.skipif(sys.platform == "linux" and not find_library("EGL_mesa"), reason="needs Mesa's EGL")
+@pytest.mark.skipif(
+    sys.platform == "linux" and not find_library("EGL_mesa"), reason="needs Mesa's EGL"
+)
 def test_eevee_keeps_a_sun_that_is_too_bright_for_a_half_float(addon, scene):
     radiance = np.full((512, 1024, 3), 0.2, np.float32)
     radiance[128, 170] = 20 / sphere.solid_angles(512)[128]
@@ -241,7 +265,9 @@ def test_eevee_keeps_a_sun_that_is_too_bright_for_a_half_float(addon, scene):
     ball_outdoors()
     scene.world.cycles.sampling_method = "MANUAL"  # for so small a sun
     scene.world.cycles.sample_map_resolution = 4096  # for so small a sun
-    scene.world.node_tree.get_output_node("CYCLES").inputs[0].links[0].from_node.inputs[1].default_value = 0.5
+    scene.world.node_tree.get_output_node("CYCLES").inputs[0].links[0].from_node.inputs[
+        1
+    ].default_value = 0.5
     assert sets.render(16, 16, 4, sets.EEVEE).mean((0, 1)) == like(seen(), 0.05)
 
 
@@ -255,7 +281,10 @@ def test_a_linked_room_keeps_its_settings_in_every_view_layer(scene, tmp_path):
     scene.objects["Room"].hide_set(True)
     for work in (lambda: generate("a hall"), ops.restore):
         work()
-        assert all(getattr(scene.view_layers[one].layer_collection.children["Flat"], one) for one in switches)
+        assert all(
+            getattr(scene.view_layers[one].layer_collection.children["Flat"], one)
+            for one in switches
+        )
         assert scene.objects["Room"].hide_get()
 
 

@@ -52,23 +52,38 @@ def test_a_named_backend_that_is_down_is_an_error(scene, monkeypatch):
 
 
 def test_the_network_needs_online_access_and_a_pairing(addon, monkeypatch):
-    monkeypatch.setattr(addon("link.client").Client, "_connect", lambda *_: pytest.fail("it went online"))
+    monkeypatch.setattr(
+        addon("link.client").Client, "_connect", lambda *_: pytest.fail("it went online")
+    )
     for online, cause in ((False, "Allow Online Access"), (True, "pairing string")):
         with pytest.raises(addon("link").Problem, match=cause):
-            drive(addon("link.generation").Backend("gpu-box.invalid", "secret", online=online).connect())
+            drive(
+                addon("link.generation")
+                .Backend("gpu-box.invalid", "secret", online=online)
+                .connect()
+            )
 
 
-@pytest.mark.parametrize(("status", "older"), [({}, "backend"), ({"api": 9, "oldest_api": 8}, "add-on")])
+@pytest.mark.parametrize(
+    ("status", "older"), [({}, "backend"), ({"api": 9, "oldest_api": 8}, "add-on")]
+)
 def test_versions_that_do_not_fit_say_so(addon, monkeypatch, status, older):
     client = addon("link.client")
-    monkeypatch.setattr(client.Client, "call", lambda *_, **__: {"name": "panfusion", "version": "7.7"} | status)
-    with pytest.raises(addon("link").Problem, match=rf"7\.7, does not fit this add-on\. Update the {older}"):
+    monkeypatch.setattr(
+        client.Client, "call", lambda *_, **__: {"name": "panfusion", "version": "7.7"} | status
+    )
+    with pytest.raises(
+        addon("link").Problem, match=rf"7\.7, does not fit this add-on\. Update the {older}"
+    ):
         client.Client(client.Address("127.0.0.1", 1)).check()
 
 
-def test_a_backend_is_started_when_none_runs_and_again_after_it_dies(addon, scene, monkeypatch, tmp_path):
+def test_a_backend_is_started_when_none_runs_and_again_after_it_dies(
+    addon, scene, monkeypatch, tmp_path
+):
     monkeypatch.setenv("PANFUSION_HOME", str(tmp_path))
-    monkeypatch.setenv("PYTHONHOME", str(tmp_path))  # as Blender may set it; a child that kept it could not start
+    # As Blender may set it; a child that kept it could not start.
+    monkeypatch.setenv("PYTHONHOME", str(tmp_path))
     local = addon("link.local")
     bpy.ops.panfusion.generate(prompt="a beach", size=64)
     local._started[-1].kill()
@@ -90,17 +105,24 @@ def test_a_backend_that_cannot_start_gives_its_last_words(addon, monkeypatch, tm
         drive(addon("link.generation").Backend(program=sys.executable).connect())
 
 
-def test_a_job_shows_previews_and_opening_another_file_cancels_it(addon, scene, server, monkeypatch):
+def test_a_job_shows_previews_and_opening_another_file_cancels_it(
+    addon, scene, server, monkeypatch
+):
     generation = addon("link.generation")
     activity = addon("activity").activity
     client = drive(generation.Backend(server.url).connect())
     seen = []
     followed = []
     follow = generation._follow
-    monkeypatch.setattr(generation, "_follow", lambda to, job: followed.append(job.id) or follow(to, job))
+    monkeypatch.setattr(
+        generation, "_follow", lambda to, job: followed.append(job.id) or follow(to, job)
+    )
     activity.needs_scene = True
     activity.steps = generation.generate(client, {"prompt": "a beach", "steps": 500})
-    drive(activity.steps, lambda progress: progress and progress.picture is not None and not seen.append(progress))
+    drive(
+        activity.steps,
+        lambda progress: progress and progress.picture is not None and not seen.append(progress),
+    )
     assert (seen[0].message, seen[0].picture.shape) == ("Generating", (128, 256, 3))
     bpy.ops.wm.read_homefile(use_empty=True)
     assert activity.steps is None
@@ -115,17 +137,28 @@ def test_the_model_is_unloaded_before_a_render(scene, server):
     assert not server.http.get("status").json()["loaded"]
 
 
-def test_a_gpu_backend_with_no_model_asks_the_artist_and_gives_a_script_the_starter(addon, server, monkeypatch):
+def test_a_gpu_backend_with_no_model_asks_the_artist_and_gives_a_script_the_starter(
+    addon, server, monkeypatch
+):
     """This backend has no GPU, so its answers are made those of one that has."""
     requests = addon("jobs.requests")
     generation = addon("link.generation")
     client = drive(generation.Backend(server.url).connect())
     generate = generation.generate
-    monkeypatch.setattr(generation, "generate", lambda to, it: generate(to, {"model": "diffusion360"} | it))
     monkeypatch.setattr(
-        type(client), "models", lambda _: [SimpleNamespace(default=True, installed=False, kind="depth")]
+        generation, "generate", lambda to, it: generate(to, {"model": "diffusion360"} | it)
+    )
+    monkeypatch.setattr(
+        type(client),
+        "models",
+        lambda _: [SimpleNamespace(default=True, installed=False, kind="depth")],
     )
     request = {"prompt": "a beach", "steps": 1, "size": 64}
-    with pytest.raises(addon("link").NeedsDownload, match=r"Diffusion360 \(5.2 GB; licence: Apache"):
+    with pytest.raises(
+        addon("link").NeedsDownload, match=r"Diffusion360 \(5.2 GB; licence: Apache"
+    ):
         drive(requests.send(client, request, download=False, can_ask=True))
-    assert drive(requests.send(client, request, download=False, can_ask=False)).header["model"] == "starter"
+    assert (
+        drive(requests.send(client, request, download=False, can_ask=False)).header["model"]
+        == "starter"
+    )

@@ -28,7 +28,9 @@ def stops_from_grey():
 
 
 def sun_patch():
-    """The share of the picture that is far brighter than middle grey for the sun's direct light alone."""
+    """The share of the picture that is far brighter than middle grey for the sun's direct light
+    alone.
+    """
     scene = bpy.context.scene
     lamp = scene.panfusion.sun_lamp
     bounces = scene.cycles.diffuse_bounces
@@ -42,16 +44,25 @@ def sun_patch():
 
 
 def lamps(*, portals=False):
-    ours = [one for one in bpy.context.scene.objects if one.type == "LIGHT" and one.data.type != "SUN"]
-    return [one for one in ours if one.data.cycles.is_portal == portals and "panfusion_helper" in one]
+    ours = [
+        one for one in bpy.context.scene.objects if one.type == "LIGHT" and one.data.type != "SUN"
+    ]
+    return [
+        one for one in ours if one.data.cycles.is_portal == portals and "panfusion_helper" in one
+    ]
 
 
 def state():
     """All that Restore must put back."""
     scene = bpy.context.scene
-    things = {one.name: (one.visible_shadow, one.visible_diffuse, len(one.modifiers)) for one in scene.objects}
+    things = {
+        one.name: (one.visible_shadow, one.visible_diffuse, len(one.modifiers))
+        for one in scene.objects
+    }
     links = {
-        material.name: [(link.from_node.name, link.to_node.name) for link in material.node_tree.links]
+        material.name: [
+            (link.from_node.name, link.to_node.name) for link in material.node_tree.links
+        ]
         + list(material.node_tree.nodes.keys())
         for material in bpy.data.materials
     }
@@ -68,7 +79,10 @@ def test_each_seed_puts_a_sun_patch_somewhere_else_in_a_well_exposed_room(scene)
         directions.add(tuple(np.round(scene.panfusion.sun_lamp.matrix_world.col[2], 1)))
     assert len(directions) == 3
     assert all(thing.visible_shadow and thing.visible_diffuse for thing in room)
-    assert (scene.view_settings.exposure, scene.panfusion.sun_lamp.data.angle < np.radians(3)) == (0, True)
+    assert (scene.view_settings.exposure, scene.panfusion.sun_lamp.data.angle < np.radians(3)) == (
+        0,
+        True,
+    )
 
 
 def test_the_portal_fills_the_window_and_lessens_the_noise(scene):
@@ -130,12 +144,16 @@ def test_the_exposure_allows_for_the_view_settings_dark_textures_and_the_artists
 def test_a_lawn_does_not_turn_the_ceiling_green(scene, modelled):
     sets.finished_room()
     if modelled:
-        sets.dress([sets.block((-50, -50, -1), (50, 50, -0.3))], sets.material("Grass", Base_Color=(0.1, 0.3, 0.03, 1)))
+        sets.dress(
+            [sets.block((-50, -50, -1), (50, 50, -0.3))],
+            sets.material("Grass", Base_Color=(0.1, 0.3, 0.03, 1)),
+        )
     generate(outside="a sunny meadow")
     sets.camera((2, 0, 1.5), (np.pi, 0, 0))
     red, green, blue = sets.render(8, 8, 256).mean((0, 1))
     assert green < 1.06 * (red + blue) / 2
-    sets.camera((0, 0, 2.3), (1.35, 0, -np.pi / 2)).data.lens = 300  # and yet the lawn is green, through the window
+    # And yet the lawn is green, through the window.
+    sets.camera((0, 0, 2.3), (1.35, 0, -np.pi / 2)).data.lens = 300
     red, green, blue = sets.render(8, 8, 16).mean((0, 1))
     assert green > 1.4 * (red + blue) / 2
 
@@ -159,7 +177,9 @@ def test_the_view_through_the_glass_is_brought_down_apart_from_the_light(addon):
     assert addon("scene.controls").sockets(bpy.context.scene.world)["background"].default_value == 1
 
 
-@pytest.mark.parametrize(("prompt", "window"), [("a living room at night", True), ("a bright kitchen", False)])
+@pytest.mark.parametrize(
+    ("prompt", "window"), [("a living room at night", True), ("a bright kitchen", False)]
+)
 def test_by_night_or_with_no_opening_the_painted_lights_become_lamps(prompt, window):
     sets.finished_room(window=window)
     for seed in (1, 2):
@@ -180,9 +200,16 @@ def test_the_outside_follows_the_prompt_until_the_artist_changes_it(scene):
     assert options.outside == "a shore at sunset"
     generate("a rainy bedroom")
     assert options.outside == "a garden with trees by day in the rain"
-    assert generate("a sunny room", outside="a desert")["outside"] == "a desert by day under a clear sky"
+    assert (
+        generate("a sunny room", outside="a desert")["outside"]
+        == "a desert by day under a clear sky"
+    )
     options.outside = "a pine forest"
-    assert generate("a room at sunset")["outside"] == options.outside + " at sunset" == "a pine forest at sunset"
+    assert (
+        generate("a room at sunset")["outside"]
+        == options.outside + " at sunset"
+        == "a pine forest at sunset"
+    )
 
 
 def test_automatic_lights_a_set_and_paints_a_blockout_and_either_can_be_asked_for(scene):
@@ -224,13 +251,19 @@ def test_by_night_a_house_has_glowing_windows():
 
 def test_a_cutaway_that_the_camera_looks_into_is_a_room(scene):
     pieces = [((3, -3, 0), (3.2, 2, 2.8)), ((-2, 2, 0), (3, 2.2, 2.8)), ((-2, -3, -0.1), (3, 2, 0))]
-    sets.dress([sets.block(*ends) for ends in pieces], sets.material("Blue", Base_Color=(0.3, 0.4, 0.6, 1)))
+    sets.dress(
+        [sets.block(*ends) for ends in pieces], sets.material("Blue", Base_Color=(0.3, 0.4, 0.6, 1))
+    )
     sets.camera((-7, -8, 5), (1.2, 0, -0.78))
     assert generate()["use"] == "LIGHT"
 
 
 def test_furniture_on_the_open_side_of_a_cutaway_counts_and_lamps_that_overexpose_it_are_named():
-    for ends in [((3, -3, 0), (3.2, 2, 2.8)), ((-2, 2, 0), (3, 2.2, 2.8)), ((-2, -3, -0.1), (3, 2, 0))]:
+    for ends in [
+        ((3, -3, 0), (3.2, 2, 2.8)),
+        ((-2, 2, 0), (3, 2.2, 2.8)),
+        ((-2, -3, -0.1), (3, 2, 0)),
+    ]:
         sets.block(*ends)
     for x in np.linspace(-1.8, 1.7, 6):
         sets.block((x, -2.9, 0.5), (x + 0.5, -2.4, 1.6))
@@ -281,7 +314,9 @@ def test_restore_and_one_undo_take_all_of_it_back_and_the_history_brings_it_agai
     assert (state(), len(bpy.data.lights), len(bpy.data.collections)) == (before, 0, 0)
 
 
-def test_another_scene_with_the_same_glass_renders_as_before_and_this_one_needs_no_add_on(scene, tmp_path):
+def test_another_scene_with_the_same_glass_renders_as_before_and_this_one_needs_no_add_on(
+    scene, tmp_path
+):
     sets.finished_room()
     (own := sets.link("Sun", bpy.data.lights.new("Sun", "SUN"))).rotation_euler = (0, 1, 0)
     before = picture()
@@ -290,7 +325,10 @@ def test_another_scene_with_the_same_glass_renders_as_before_and_this_one_needs_
     generate()
     lit = picture()
     bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "both.blend"))
-    script = "import bpy, sys, sets, numpy; bpy.ops.wm.open_mainfile(filepath=sys.argv[1], use_scripts=False); "
+    script = (
+        "import bpy, sys, sets, numpy; bpy.ops.wm.open_mainfile(filepath=sys.argv[1], "
+        "use_scripts=False); "
+    )
     script += "numpy.save(sys.argv[2], sets.render(48, 27, 32))"
     command = [sys.executable, "-c", script, tmp_path / "both.blend", tmp_path / "farm.npy"]
     subprocess.run(command, cwd=sets.Path(sets.__file__).parent, check=True)

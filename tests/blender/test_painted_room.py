@@ -40,7 +40,9 @@ def test_a_true_panorama_lights_balls_about_the_room_with_half_the_error_of_a_wo
     sets.camera(PLACES[0], panoramic=True)
     scene.cycles.diffuse_bounces -= 1  # a ball takes one of them for itself
     panorama = sets.render(128, 64, 64).copy()
-    bpy.data.batch_remove([*furniture, *(one for one in scene.objects if one.name.startswith("Block"))])
+    bpy.data.batch_remove(
+        [*furniture, *(one for one in scene.objects if one.name.startswith("Block"))]
+    )
 
     paint_with(panorama, addon("link.generation"))
     local = np.abs(np.log2(balls() / truth))
@@ -76,4 +78,7 @@ def test_glass_in_a_painted_wall_is_still_known_for_glass(scene):
     sets.join(sets.finished_room()[:-1])
     ops.generate(prompt="a hall", seed=1, size=64, quality="DRAFT", room_use="PAINT")
     ops.generate(prompt="a sunny hall", seed=1, size=64, quality="DRAFT")
-    assert "Added a sun, a portal. Light now passes through Glass." in scene.world["panfusion"]["summary"]
+    assert (
+        "Added a sun, a portal. Light now passes through Glass."
+        in scene.world["panfusion"]["summary"]
+    )

@@ -18,7 +18,9 @@ HIGH = np.array([3, 2, sets.HEIGHT])
 
 def painted(eye, height):
     """The room with each point coloured by where it is, and a bright panel in its ceiling."""
-    points = eye + sphere.directions(height) * box_distances(height, LOW - eye, HIGH - eye)[..., None]
+    points = (
+        eye + sphere.directions(height) * box_distances(height, LOW - eye, HIGH - eye)[..., None]
+    )
     panel = (np.abs(points - (1, 0, sets.HEIGHT)) < (0.4, 0.4, 0.01)).all(-1)
     return np.where(panel[..., None], 100, (points - LOW) / (HIGH - LOW)).astype(np.float32)
 
@@ -32,7 +34,9 @@ def lit(addon, scene):
         ops.generate(prompt="a room", seed=1, size=64, quality="DRAFT")
         ops.project(enable=False)
         data = encode_exr(np.roll(painted(EYE, 128), 64 * quarter_turns, 1), {})
-        addon("scene.world").texture(scene.world).image = addon("scene.world").packed_image("Known", data, "0")
+        addon("scene.world").texture(scene.world).image = addon("scene.world").packed_image(
+            "Known", data, "0"
+        )
         ops.adjust(rotation=90 * quarter_turns)
         return room
 
@@ -41,17 +45,23 @@ def lit(addon, scene):
 
 def counts():
     return [
-        len(getattr(bpy.data, kind)) for kind in ("objects", "meshes", "materials", "images", "collections", "scenes")
+        len(getattr(bpy.data, kind))
+        for kind in ("objects", "meshes", "materials", "images", "collections", "scenes")
     ]
 
 
 @pytest.mark.parametrize(("unit", "quarter_turns"), [(1, 0), (0.1, 1)])
-def test_the_mesh_stands_in_the_rooms_place_and_glows_as_the_panorama_did(scene, lit, unit, quarter_turns):
+def test_the_mesh_stands_in_the_rooms_place_and_glows_as_the_panorama_did(
+    scene, lit, unit, quarter_turns
+):
     room = lit(unit, quarter_turns)
     room.select_set(True)
     bpy.context.view_layer.objects.active = room
     ops.explore()
-    assert (list(bpy.context.view_layer.objects.selected), bpy.context.view_layer.objects.active) == ([room], room)
+    assert (
+        list(bpy.context.view_layer.objects.selected),
+        bpy.context.view_layer.objects.active,
+    ) == ([room], room)
     sets.camera((moved := EYE + np.array([-0.8, 0.9, -0.3])) / unit, panoramic=True)
     seen = sets.render(128, 64, 8)
     want = painted(moved, 64)

@@ -30,10 +30,14 @@ def assert_is(room, truth=TRUTH):
 def test_the_add_on_and_the_library_agree_on_directions(addon):
     np.testing.assert_allclose(addon("room.rays").directions(16), sphere.directions(16), atol=1e-12)
     np.testing.assert_allclose(rays := addon("room.rays").evenly(50), sphere.evenly(50), atol=1e-12)
-    np.testing.assert_array_equal(addon("room.rays").pixels(rays[1:], 16), sphere.pixels(rays[1:], 16))
+    np.testing.assert_array_equal(
+        addon("room.rays").pixels(rays[1:], 16), sphere.pixels(rays[1:], 16)
+    )
 
 
-@pytest.mark.parametrize("build", [lambda: [sets.shell()], lambda: [sets.shell(flipped=True)], sets.slabs])
+@pytest.mark.parametrize(
+    "build", [lambda: [sets.shell()], lambda: [sets.shell(flipped=True)], sets.slabs]
+)
 def test_the_room_is_found_and_the_props_are_not(read, build):
     walls = build()
     sets.props()
@@ -53,9 +57,13 @@ def test_a_window_is_far_whatever_stands_outside_it(read):
     sets.block((20, -30, -0.5), (30, 30, 15), "Neighbour")
     room = read()
     points = sphere.directions(256) * TRUTH[..., None]
-    off_centre = np.maximum(np.abs(points[..., 1]), np.abs(points[..., 2] - 0.05) / 0.65) + 9 * (points[..., 0] < 2.99)
+    off_centre = np.maximum(np.abs(points[..., 1]), np.abs(points[..., 2] - 0.05) / 0.65) + 9 * (
+        points[..., 0] < 2.99
+    )
     assert np.isposinf(room.distances[off_centre < 0.85]).all()
-    np.testing.assert_allclose(room.distances[off_centre > 1.01], TRUTH[off_centre > 1.01], rtol=1e-3)
+    np.testing.assert_allclose(
+        room.distances[off_centre > 1.01], TRUTH[off_centre > 1.01], rtol=1e-3
+    )
     assert uids(walls) <= room.objects
     assert not uids(props) & room.objects
 
@@ -81,7 +89,11 @@ def test_walls_of_instanced_panels(read):
             holder.instance_type = "COLLECTION"
             holder.instance_collection = panel
             holder.rotation_euler.z = turn
-            holder.location = (corner[0] + step * np.cos(turn), corner[1] + step * np.sin(turn), row * 0.7)
+            holder.location = (
+                corner[0] + step * np.cos(turn),
+                corner[1] + step * np.sin(turn),
+                row * 0.7,
+            )
     sets.props()
     assert_is(read())
     assert_is(read(holders))
@@ -117,7 +129,9 @@ def test_a_box_of_fog_is_no_room(read):
     fog.use_nodes = True
     tree = fog.node_tree
     tree.links.clear()
-    tree.links.new(tree.nodes.new("ShaderNodeVolumeScatter").outputs[0], tree.get_output_node("ALL").inputs[1])
+    tree.links.new(
+        tree.nodes.new("ShaderNodeVolumeScatter").outputs[0], tree.get_output_node("ALL").inputs[1]
+    )
     sets.block((-9, -9, -1), (9, 9, 9)).data.materials.append(fog)
     assert read() is None
 
@@ -174,14 +188,18 @@ def test_scenes_with_no_room(read, at):
 def test_a_ring_of_low_props_is_no_room(read):
     bpy.ops.mesh.primitive_plane_add(size=100, location=(0, 0, 0))
     for turn in np.linspace(0, 6, 9):
-        bpy.ops.mesh.primitive_cube_add(size=1.8, location=(3 * np.cos(turn), 3 * np.sin(turn), 0.9))
+        bpy.ops.mesh.primitive_cube_add(
+            size=1.8, location=(3 * np.cos(turn), 3 * np.sin(turn), 0.9)
+        )
     assert read() is None
 
 
 def test_a_wood_is_no_room_but_two_walls_of_a_corner_are(read):
     bpy.ops.mesh.primitive_plane_add(size=100, location=(0, 0, 0))
     for turn in np.linspace(0, 6.2, 30):
-        bpy.ops.mesh.primitive_cylinder_add(radius=0.4, depth=8, location=(6 * np.cos(turn), 6 * np.sin(turn), 4))
+        bpy.ops.mesh.primitive_cylinder_add(
+            radius=0.4, depth=8, location=(6 * np.cos(turn), 6 * np.sin(turn), 4)
+        )
     assert read() is None
     bpy.data.batch_remove(list(bpy.data.objects))
     corner = [((3, -3, 0), (3.2, 2, 2.8)), ((-2, 2, 0), (3, 2.2, 2.8)), ((-2, -3, -0.1), (3, 2, 0))]
@@ -212,7 +230,9 @@ def test_a_wall_of_glass_or_sheer_cloth_is_an_opening(read, finish, joined):
     for chosen in (None, walls[:1] if joined else walls):
         distances = read(chosen).distances
         assert np.isposinf(distances[110:140, 230:290]).all()
-        np.testing.assert_allclose(distances[points[..., 0] < 2.9], TRUTH[points[..., 0] < 2.9], rtol=1e-3)
+        np.testing.assert_allclose(
+            distances[points[..., 0] < 2.9], TRUTH[points[..., 0] < 2.9], rtol=1e-3
+        )
 
 
 def test_a_shut_door_or_an_opaque_blind_is_no_opening(read):
@@ -241,7 +261,12 @@ def test_a_pitched_roof_keeps_its_eave_walls(read, eaves, ridge):
 def test_a_double_height_room_keeps_both_storeys_and_its_gallery(read, at):
     lower = sets.slabs()
     lower[-1].location.z += sets.HEIGHT
-    upper = [((3.1, -3), (3.2, 2)), ((-2.2, -3), (-2.1, 2)), ((-2.2, -3.2), (3.2, -3.1)), ((-2.2, 2.1), (3.2, 2.2))]
+    upper = [
+        ((3.1, -3), (3.2, 2)),
+        ((-2.2, -3), (-2.1, 2)),
+        ((-2.2, -3.2), (3.2, -3.1)),
+        ((-2.2, 2.1), (3.2, 2.2)),
+    ]
     upper = [sets.block((*low, sets.HEIGHT), (*high, 2 * sets.HEIGHT)) for low, high in upper]
     gallery = sets.block((-2, -3, 2.6), (0, 2, sets.HEIGHT))
     sets.block((2.1, -1.2, 0), (3, 1.2, 0.95), "Sofa")
@@ -275,7 +300,9 @@ def test_a_cursor_in_the_floor_slab_stands_on_the_floor(read):
 
 
 @pytest.mark.parametrize("cursor", [(3.1, 0, 1.5), (40, 0, 0)])
-def test_the_saved_layout_is_what_the_command_reads_and_the_camera_serves_for_a_lost_cursor(scene, tmp_path, cursor):
+def test_the_saved_layout_is_what_the_command_reads_and_the_camera_serves_for_a_lost_cursor(
+    scene, tmp_path, cursor
+):
     sets.slabs()[0].data.materials.append(sets.glass() if cursor[0] > 9 else None)
     sets.camera((0, 0, 1.5))
     scene.cursor.location = cursor
@@ -297,12 +324,15 @@ def test_the_rays_meet_what_blenders_own_do(addon):
 
     rng = np.random.default_rng(0)
     rays = addon("room.rays")
-    vertices = (rng.normal(size=(300, 1, 3)) * 4 + rng.normal(size=(300, 3, 3)) * rng.random((300, 1, 1)) * 3).reshape(
-        -1, 3
-    )
+    vertices = (
+        rng.normal(size=(300, 1, 3)) * 4
+        + rng.normal(size=(300, 3, 3)) * rng.random((300, 1, 1)) * 3
+    ).reshape(-1, 3)
     # a corner straight overhead
     vertices[0] = (0, 0, 2)
     triangles = np.arange(900).reshape(-1, 3)
     tree = BVHTree.FromPolygons(vertices.tolist(), triangles.tolist())
-    want = np.array([tree.ray_cast((0, 0, 0), ray)[3] or np.inf for ray in rays.directions(48).reshape(-1, 3)])
+    want = np.array(
+        [tree.ray_cast((0, 0, 0), ray)[3] or np.inf for ray in rays.directions(48).reshape(-1, 3)]
+    )
     np.testing.assert_allclose(rays.nearest(vertices, triangles, 48).ravel(), want, rtol=1e-3)

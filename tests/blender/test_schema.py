@@ -9,7 +9,13 @@ import pytest
 
 JSON_TYPES = {str: "string", bytes: "string", int: "integer", float: "number", bool: "boolean"}
 JSON_TYPES |= {list: "array", tuple: "array", dict: "object", NoneType: "null"}
-PROPERTY_TYPES = {"STRING": "string", "ENUM": "string", "INT": "integer", "FLOAT": "number", "BOOLEAN": "boolean"}
+PROPERTY_TYPES = {
+    "STRING": "string",
+    "ENUM": "string",
+    "INT": "integer",
+    "FLOAT": "number",
+    "BOOLEAN": "boolean",
+}
 
 
 @pytest.fixture(scope="module")
@@ -29,18 +35,30 @@ def alternatives(field):
 def json_types(annotation):
     if get_origin(annotation) is UnionType:
         return {kind for member in get_args(annotation) for kind in json_types(member)}
-    return {"string"} if get_origin(annotation) is Literal else {JSON_TYPES[get_origin(annotation) or annotation]}
+    return (
+        {"string"}
+        if get_origin(annotation) is Literal
+        else {JSON_TYPES[get_origin(annotation) or annotation]}
+    )
 
 
 def test_every_field_that_it_sends_is_one_that_the_backend_takes(addon, request_fields):
     schema = addon("link.schema")
     for name, annotation in get_type_hints(schema.Request).items():
-        assert json_types(annotation) <= {one["type"] for one in alternatives(request_fields[name])}, name
+        assert json_types(annotation) <= {
+            one["type"] for one in alternatives(request_fields[name])
+        }, name
     assert request_fields["prompt"]["maxLength"] == schema.MAX_PROMPT
 
 
 def test_no_setting_can_take_a_value_that_the_backend_refuses(addon, scene, request_fields):
-    for name in (*addon("settings").SENT, "layout_strength", "strength", "step_length", "step_count"):
+    for name in (
+        *addon("settings").SENT,
+        "layout_strength",
+        "strength",
+        "step_length",
+        "step_count",
+    ):
         setting = scene.panfusion.bl_rna.properties[name]
         theirs = alternatives(request_fields[name])[0]
         assert PROPERTY_TYPES[setting.type] == theirs["type"], name
@@ -49,7 +67,9 @@ def test_no_setting_can_take_a_value_that_the_backend_refuses(addon, scene, requ
         if setting.type in ("INT", "FLOAT"):
             assert round(setting.hard_max, 4) <= theirs["maximum"], name
             if name != "size":  # 0 is its default, and is not sent
-                assert round(setting.hard_min, 4) >= theirs.get("minimum", theirs.get("exclusiveMinimum")), name
+                assert round(setting.hard_min, 4) >= theirs.get(
+                    "minimum", theirs.get("exclusiveMinimum")
+                ), name
 
 
 def test_a_setting_is_sent_unless_both_sides_have_the_same_default(addon, scene, request_fields):
@@ -57,7 +77,9 @@ def test_a_setting_is_sent_unless_both_sides_have_the_same_default(addon, scene,
     assert sent_options(scene.panfusion) == {}
     for name in addon("settings").SENT:
         ours = getattr(scene.panfusion, name)
-        assert str(ours or None).lower() == str(request_fields[name].get("default") or None).lower(), name
+        assert (
+            str(ours or None).lower() == str(request_fields[name].get("default") or None).lower()
+        ), name
     scene.panfusion.quality = "DRAFT"
     scene.panfusion.detail = 0.6
     scene.panfusion.model = " starter "

@@ -1,4 +1,6 @@
-"""A room whose look from any point is known exactly: a box with a window, a cupboard and a bright lamp."""
+"""A room whose look from any point is known exactly: a box with a window, a cupboard and a bright
+lamp.
+"""
 
 import numpy as np
 
@@ -28,7 +30,11 @@ def trace(rays, eye=(0, 0, 0), *, furnished=True):
     far = np.maximum((LOW - eye) / rays, (HIGH - eye) / rays).min(-1)
     points = eye + far[..., None] * rays
     colours = 0.3 + 0.2 * np.sin(points @ np.array([(3, 1, 0), (0, 3, 2), (2, 0, 3)]))
-    window = (points[..., 1] > 1.999) & (np.abs(points[..., 0] - 0.5) < 0.8) & (np.abs(points[..., 2]) < 0.6)
+    window = (
+        (points[..., 1] > 1.999)
+        & (np.abs(points[..., 0] - 0.5) < 0.8)
+        & (np.abs(points[..., 2]) < 0.6)
+    )
     far[window] = np.inf
     colours[window] = SKY
     for box, colour in ((CUPBOARD, RED), (LAMP, BRIGHT)) if furnished else ():
@@ -51,7 +57,9 @@ def psnr(got, want):
 
 
 def splat(vertices, eye, side):
-    """A reference renderer of Gaussians, after Kerbl et al.'s equations 3, 5 and 6. It looks along +Z, 90° wide."""
+    """A reference renderer of Gaussians, after Kerbl et al.'s equations 3, 5 and 6. It looks along
+    +Z, 90° wide.
+    """
 
     def columns(*names):
         return np.stack([vertices[name] for name in names], -1).astype(float)
@@ -61,7 +69,12 @@ def splat(vertices, eye, side):
     shown = shown[np.argsort(points[shown, 2])]
     w, x, y, z = columns("rot_0", "rot_1", "rot_2", "rot_3").T
     turns = [1 - 2 * (y * y + z * z), 2 * (x * y - w * z), 2 * (x * z + w * y), 2 * (x * y + w * z)]
-    turns += [1 - 2 * (x * x + z * z), 2 * (y * z - w * x), 2 * (x * z - w * y), 2 * (y * z + w * x)]
+    turns += [
+        1 - 2 * (x * x + z * z),
+        2 * (y * z - w * x),
+        2 * (x * z - w * y),
+        2 * (y * z + w * x),
+    ]
     turns = np.stack([*turns, 1 - 2 * (x * x + y * y)], -1).reshape(-1, 3, 3)
     axes = turns * np.exp(columns("scale_0", "scale_1", "scale_2"))[:, None]
     colours = 0.5 + 0.28209479 * columns("f_dc_0", "f_dc_1", "f_dc_2")
@@ -74,9 +87,15 @@ def splat(vertices, eye, side):
         covariance = flat @ flat.T + 0.3 * np.eye(2)
         centre = side / 2 * (1 + points[one, :2] / z) - 0.5
         reach = 3 * np.sqrt(covariance.diagonal())
-        (left, top), (right, bottom) = (np.ceil(centre + sign * reach).clip(0, side).astype(int) for sign in (-1, 1))
+        (left, top), (right, bottom) = (
+            np.ceil(centre + sign * reach).clip(0, side).astype(int) for sign in (-1, 1)
+        )
         offsets = np.moveaxis(np.mgrid[top:bottom, left:right][::-1], 0, -1) - centre
-        alpha = opacity[one] * np.exp(-0.5 * (offsets @ np.linalg.inv(covariance) * offsets).sum(-1))
-        picture[top:bottom, left:right] += (alpha * clear[top:bottom, left:right])[..., None] * colours[one]
+        alpha = opacity[one] * np.exp(
+            -0.5 * (offsets @ np.linalg.inv(covariance) * offsets).sum(-1)
+        )
+        picture[top:bottom, left:right] += (alpha * clear[top:bottom, left:right])[
+            ..., None
+        ] * colours[one]
         clear[top:bottom, left:right] *= 1 - alpha
     return picture

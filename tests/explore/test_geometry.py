@@ -20,7 +20,9 @@ def place():
 def test_steps_show_the_room_from_where_they_are_with_all_its_light(place):
     sights = list(walk(place, Route(), None, Monitor()))
     np.testing.assert_allclose(
-        [sight.eye for sight in sights[1:5]], [(0.25, 0, 0), (0.5, 0, 0), (0, -0.25, 0), (0, -0.5, 0)], atol=1e-6
+        [sight.eye for sight in sights[1:5]],
+        [(0.25, 0, 0), (0.5, 0, 0), (0, -0.25, 0), (0, -0.5, 0)],
+        atol=1e-6,
     )
     assert len(sights) == 9
     for sight in sights[1:]:
@@ -46,7 +48,9 @@ def test_only_what_has_come_into_view_is_painted_and_later_steps_build_on_it(pla
     assert (masks[0] & ~surface.grown(hidden, 3)).sum() < masks[0].sum() / 10
     assert not (ndimage.binary_erosion(hidden, iterations=3) & ~masks[0]).any()
     assert np.array_equal((first.radiance == (0, 1, 0)).all(-1), masks[0])
-    assert ((second.radiance[..., 1] > 0.9) & (second.radiance[..., 0] < 0.1) & ~masks[1]).sum() > masks[0].sum() / 2
+    assert (
+        (second.radiance[..., 1] > 0.9) & (second.radiance[..., 0] < 0.1) & ~masks[1]
+    ).sum() > masks[0].sum() / 2
     assert place.see(first.eye)[1].sum() < masks[0].sum() / 10  # so nothing is added twice
 
 
@@ -79,7 +83,9 @@ def test_a_ground_is_whole_up_to_the_horizon_and_the_sky_does_not_move():
 
 def test_a_point_that_another_position_saw_through_is_dropped(place):
     sight, holes = place.see(np.float32([0, -0.5, 0]))
-    place.fuse(Sight(sight.eye, sight.radiance, np.where(holes, 2, sight.near), sight.normals), holes)
+    place.fuse(
+        Sight(sight.eye, sight.radiance, np.where(holes, 2, sight.near), sight.normals), holes
+    )
     assert holes.sum() > 100
     assert len(place.layers) == 1
 
@@ -104,7 +110,9 @@ def test_a_map_of_another_size_keeps_its_edges_and_its_planes(height):
 @pytest.mark.parametrize("seed", range(6))
 def test_any_distances_give_finite_steps(seed):
     rng = np.random.default_rng(seed)
-    near = ndimage.zoom(rng.uniform(0.05, 0.7, (8, 16)) * (rng.random((8, 16)) > seed / 7), 4, order=seed % 2)
+    near = ndimage.zoom(
+        rng.uniform(0.05, 0.7, (8, 16)) * (rng.random((8, 16)) > seed / 7), 4, order=seed % 2
+    )
     radiance = rng.lognormal(0, 2, (32, 64, 3)).astype(np.float32)
     for sight in walk(Place(radiance, near.astype(np.float32)), Route(), None, Monitor()):
         assert np.isfinite(sight.near).all()
@@ -112,7 +120,9 @@ def test_any_distances_give_finite_steps(seed):
 
 
 def flawed_network():
-    """The true inverse depth of each view in turn: blurred, warped by 3%, and at a scale and a shift of its own."""
+    """The true inverse depth of each view in turn: blurred, warped by 3%, and at a scale and a
+    shift of its own.
+    """
     rng = np.random.default_rng(0)
     views = iter(depth.VIEWS)
 
@@ -121,7 +131,10 @@ def flawed_network():
         lengths = np.linalg.norm(rays, axis=-1)
         inverse = ndimage.zoom(lengths / trace(rays / lengths[..., None])[0], 7, order=1)
         return (
-            inverse * np.exp(ndimage.zoom(rng.normal(0, 0.03, (2, 2)), 259, order=1)) * rng.uniform(1, 9) + rng.random()
+            inverse
+            * np.exp(ndimage.zoom(rng.normal(0, 0.03, (2, 2)), 259, order=1))
+            * rng.uniform(1, 9)
+            + rng.random()
         )
 
     return network
@@ -155,5 +168,11 @@ def test_a_frame_in_an_opening_stays_with_the_wall():
 
 def test_a_bare_box_needs_no_painting():
     place = Place(panorama(), 1 / box_distances(128))
-    assert sum(place.see(sight.eye)[1].sum() for sight in list(walk(place, Route(), None, Monitor()))[1:]) == 0
+    assert (
+        sum(
+            place.see(sight.eye)[1].sum()
+            for sight in list(walk(place, Route(), None, Monitor()))[1:]
+        )
+        == 0
+    )
     assert sum(layer.added.sum() for layer in place.layers[1:]) < 8

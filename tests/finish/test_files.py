@@ -46,12 +46,18 @@ SAVED = {
     "CMYK JPEG": lambda: encoded(Image.fromarray(CLEAN).convert("CMYK"), "JPEG", quality=98),
     "CMYK TIFF": lambda: encoded(Image.fromarray(CLEAN).convert("CMYK"), "TIFF"),
     "16-bit PNG": lambda: by_oiio(DEEP, "png"),
-    "16-bit TIFF with alpha": lambda: by_oiio(np.dstack([DEEP, np.full((64, 128), 65535, np.uint16)]), "tif"),
+    "16-bit TIFF with alpha": lambda: by_oiio(
+        np.dstack([DEEP, np.full((64, 128), 65535, np.uint16)]), "tif"
+    ),
     "16-bit BigTIFF": lambda: by_oiio(DEEP, "tif", **{"tiff:bigtiff": 1}),
     "10-bit PPM": lambda: b"P6 128 64 1020\n" + (CLEAN.astype(int) * 4).astype(">u2").tobytes(),
-    "linear PNG": lambda: with_gamma(by_oiio(np.rint(from_srgb8(CLEAN) * 65535).astype(np.uint16), "png"), 1),
+    "linear PNG": lambda: with_gamma(
+        by_oiio(np.rint(from_srgb8(CLEAN) * 65535).astype(np.uint16), "png"), 1
+    ),
     "AVIF": lambda: encoded(CLEAN, "AVIF", quality=100, subsampling="4:4:4"),
-    "a preview first": lambda: encoded(CLEAN[::2, ::2], "TIFF", save_all=True, append_images=[Image.fromarray(CLEAN)]),
+    "a preview first": lambda: encoded(
+        CLEAN[::2, ::2], "TIFF", save_all=True, append_images=[Image.fromarray(CLEAN)]
+    ),
     "BMP": lambda: encoded(CLEAN, "BMP"),
     "TGA": lambda: encoded(CLEAN, "TGA"),
     "turned WebP": lambda: turned("WEBP"),
@@ -70,14 +76,18 @@ SAVED = {
 def test_a_panorama_reads_the_same_however_it_was_saved(how):
     picture = decode_picture(SAVED[how](), panorama=True)
     assert not picture.is_hdr
-    want = np.asarray(Image.fromarray(CLEAN).quantize().convert("RGB")) if how == "palette" else CLEAN
+    want = (
+        np.asarray(Image.fromarray(CLEAN).quantize().convert("RGB")) if how == "palette" else CLEAN
+    )
     assert np.abs(to_srgb8(picture.linear).astype(int) - want).mean() < 1
 
 
 def test_grey_is_grey_and_16_bits_keep_their_steps():
     ramp = np.linspace(20_000, 21_000, 128).astype(np.uint16)[None].repeat(64, 0)
     for data in (encoded(ramp), by_oiio(ramp[..., None].repeat(3, -1), "png")):
-        np.testing.assert_allclose(decode_picture(data).linear, to_linear(ramp / 65535)[..., None].repeat(3, -1), 1e-4)
+        np.testing.assert_allclose(
+            decode_picture(data).linear, to_linear(ramp / 65535)[..., None].repeat(3, -1), 1e-4
+        )
     for mode in ("L", "LA"):
         linear = decode_picture(encoded(Image.fromarray(CLEAN[..., 0]).convert(mode))).linear
         np.testing.assert_array_equal(linear, from_srgb8(CLEAN[..., [0, 0, 0]]))
@@ -91,7 +101,11 @@ def test_other_primaries_are_converted_and_an_overflowed_sun_stays_a_sun():
     OpenEXR.File({"chromaticities": acescg}, {"RGB": pixels}).write(stream := io.BytesIO())
     picture = decode_picture(stream.getvalue())
     np.testing.assert_allclose(picture.linear[0, 0], (10, 0, 0), atol=0.25)
-    assert (picture.is_hdr, picture.linear[5, 5].min() > 60_000, np.isfinite(picture.linear).all()) == (True,) * 3
+    assert (
+        picture.is_hdr,
+        picture.linear[5, 5].min() > 60_000,
+        np.isfinite(picture.linear).all(),
+    ) == (True,) * 3
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
@@ -152,33 +166,55 @@ def test_a_peak_of_200000_survives_in_blender(kind, tmp_path):
     bpy = pytest.importorskip("bpy")
     (radiance := from_srgb8(CLEAN))[3, 7] = 200_000
     (tmp_path / f"sun.{kind}").write_bytes(ENCODERS[kind](radiance, {"prompt": PROMPT}))
-    read = np.array(bpy.data.images.load(str(tmp_path / f"sun.{kind}")).pixels).reshape(64, 128, 4)[::-1, :, :3]
+    read = np.array(bpy.data.images.load(str(tmp_path / f"sun.{kind}")).pixels).reshape(64, 128, 4)[
+        ::-1, :, :3
+    ]
     np.testing.assert_allclose(read @ LUMA, radiance @ LUMA, rtol=0.03)
     assert read.max() == pytest.approx(200_000, rel=0.005)
 
 
 def test_every_format_carries_the_header_as_text():
-    files = {kind: encode(from_srgb8(CLEAN), {"prompt": PROMPT}) for kind, encode in ENCODERS.items()}
+    files = {
+        kind: encode(from_srgb8(CLEAN), {"prompt": PROMPT}) for kind, encode in ENCODERS.items()
+    }
     assert read_exr(files["exr"])[1]["panfusion:prompt"] == PROMPT
-    comments = [line[2:] for line in files["hdr"].partition(b"\n\n")[0].split(b"\n") if line.startswith(b"# ")]
+    comments = [
+        line[2:]
+        for line in files["hdr"].partition(b"\n\n")[0].split(b"\n")
+        if line.startswith(b"# ")
+    ]
     assert json.loads(b"".join(comments)) == {"prompt": PROMPT}
     for kind in ("png", "jpg"):
         image = Image.open(io.BytesIO(files[kind]))
         tags = {
-            name.rpartition("}")[2]: value for name, value in ElementTree.fromstring(image.info["xmp"])[0][0].items()
+            name.rpartition("}")[2]: value
+            for name, value in ElementTree.fromstring(image.info["xmp"])[0][0].items()
         }
         assert (
             tags.items()
-            >= {"prompt": PROMPT, "ProjectionType": "equirectangular", "FullPanoWidthPixels": "128"}.items()
+            >= {
+                "prompt": PROMPT,
+                "ProjectionType": "equirectangular",
+                "FullPanoWidthPixels": "128",
+            }.items()
         )
         assert np.abs(np.asarray(image).astype(int) - CLEAN).mean() < 1.5
 
 
 def test_cube_faces_lie_as_opengl_samples_them():
-    """From the table in OpenGL's specification. Its axes are right, up and forward; the world's are -Y, +Z and +X."""
+    """From the table in OpenGL's specification.
+
+    Its axes are right, up and forward; the world's are -Y, +Z and +X.
+    """
     t, s = np.meshgrid(*[(np.arange(32) + 0.5) / 16 - 1] * 2, indexing="ij")
     one = np.ones_like(s)
-    table = {"px": (one, -t, -s), "nx": (-one, -t, s), "py": (s, one, t), "ny": (s, -one, -t), "pz": (s, -t, one)}
+    table = {
+        "px": (one, -t, -s),
+        "nx": (-one, -t, s),
+        "py": (s, one, t),
+        "ny": (s, -one, -t),
+        "pz": (s, -t, one),
+    }
     table["nz"] = (-s, -t, -one)
     for name, face in cube_faces(sphere.directions(64).astype(np.float32)):
         right, up, forward = table[name] / np.linalg.norm(table[name], axis=0)
@@ -204,7 +240,9 @@ def test_enhance_gives_range_to_a_photograph_and_keeps_that_of_an_hdri(command, 
     command("enhance", tmp_path / "true.exr", "--cube", "-o", tmp_path / "sky.hdr")
     faces = [decode_picture((tmp_path / f"sky_{face}.hdr").read_bytes()).linear for face in FACES]
     areas = (2 / 128) ** 2 / np.linalg.norm(View(0, 0, 90, 128, 128).rays(), axis=-1) ** 3
-    assert sum((face @ LUMA * areas).sum() for face in faces) == pytest.approx(sphere.flux(truth) @ LUMA, rel=0.03)
+    assert sum((face @ LUMA * areas).sum() for face in faces) == pytest.approx(
+        sphere.flux(truth) @ LUMA, rel=0.03
+    )
 
 
 def test_an_exr_is_lossless_and_has_a_compression_that_every_reader_takes(runner):
@@ -212,7 +250,10 @@ def test_an_exr_is_lossless_and_has_a_compression_that_every_reader_takes(runner
     pixels, header = read_exr(encode_exr(radiance, {}))
     np.testing.assert_array_equal(pixels, radiance)
     assert header["compression"] == OpenEXR.ZIP_COMPRESSION
-    assert len(runner.run(GenerateRequest(prompt="a beach", steps=4, seed=1)).encode("exr")) < 1024 * 512 * 3
+    assert (
+        len(runner.run(GenerateRequest(prompt="a beach", steps=4, seed=1)).encode("exr"))
+        < 1024 * 512 * 3
+    )
 
 
 @pytest.mark.parametrize("mode", [0o600, 0o664])

@@ -67,7 +67,10 @@ def test_resizing_and_looking_treat_the_wrap_like_any_other_column():
     np.testing.assert_allclose(
         resize(np.roll(radiance, 64, 1), 2048), np.roll(resize(radiance, 2048), 1024, 1), atol=1e-3
     )
-    views = View(180, 0, 20, 50, 50).take(radiance), View(0, 0, 20, 50, 50).take(np.roll(radiance, 64, 1))
+    views = (
+        View(180, 0, 20, 50, 50).take(radiance),
+        View(0, 0, 20, 50, 50).take(np.roll(radiance, 64, 1)),
+    )
     np.testing.assert_allclose(*views, atol=2e-3)
     np.testing.assert_allclose(look(radiance, sphere.directions(64)), radiance, atol=1e-3)
 
@@ -75,7 +78,9 @@ def test_resizing_and_looking_treat_the_wrap_like_any_other_column():
 @pytest.mark.parametrize("height", [20, 64, 100, 171])
 def test_tiles_give_what_one_wrapped_pass_gives(height):
     torch.manual_seed(0)
-    network = torch.nn.Sequential(torch.nn.Conv2d(3, 12, 3, padding=1), torch.nn.PixelShuffle(2)).requires_grad_(False)
+    network = torch.nn.Sequential(
+        torch.nn.Conv2d(3, 12, 3, padding=1), torch.nn.PixelShuffle(2)
+    ).requires_grad_(False)
     x = torch.rand(1, 3, height, 2 * height)
     whole = network(torch.cat([x, x, x], -1))[..., 4 * height : 8 * height]
     assert (tiled(network, x, 64, 16) - whole).abs().max() < 0.002
@@ -97,13 +102,19 @@ def test_real_esrgan_is_fetched_and_named_in_the_result(hub, run):
     architectures = pytest.importorskip("spandrel.architectures.ESRGAN")
     source = CATALOGUE["real-esrgan"].source
     (hub.root / source.repo).mkdir(parents=True, exist_ok=True)
-    save_file(architectures.ESRGAN(num_filters=8, num_blocks=1).state_dict(), hub.root / source.repo / source.file)
+    save_file(
+        architectures.ESRGAN(num_filters=8, num_blocks=1).state_dict(),
+        hub.root / source.repo / source.file,
+    )
     plain = run(steps=4)
     neural = run(steps=4, upscaler="neural", size=2048)
     later = run(steps=4)
     methods = [json.loads(one.header["settings"])["upscaler"] for one in (plain, neural, later)]
     assert methods == ["bicubic", "real-esrgan+bicubic", "real-esrgan"]
-    assert [one.header["licence"] for one in (plain, neural)] == ["Apache 2.0", "Apache 2.0 + BSD 3-Clause"]
+    assert [one.header["licence"] for one in (plain, neural)] == [
+        "Apache 2.0",
+        "Apache 2.0 + BSD 3-Clause",
+    ]
     assert energy(neural.radiance) == pytest.approx(energy(plain.radiance), rel=0.02)
 
 
@@ -116,7 +127,10 @@ def test_the_neural_upscaler_is_never_quietly_swapped_once_asked_for(run, monkey
 def test_the_detail_pass_adds_detail_and_keeps_the_light(run):
     plain, detailed = (run("a kitchen", size=512, steps=10, detail=detail) for detail in (0, 0.5))
     assert json.loads(detailed.header["settings"])["upscaler"] == "diffusion"
-    assert np.abs(np.diff(detailed.radiance, 2, 1)).mean() > 1.2 * np.abs(np.diff(plain.radiance, 2, 1)).mean()
+    assert (
+        np.abs(np.diff(detailed.radiance, 2, 1)).mean()
+        > 1.2 * np.abs(np.diff(plain.radiance, 2, 1)).mean()
+    )
     assert energy(detailed.radiance) == pytest.approx(energy(plain.radiance), rel=0.02)
     assert wrap_is_smooth(detailed.radiance)
 
@@ -125,7 +139,8 @@ def test_a_seam_is_closed_and_a_photograph_is_left_alone(hdris):
     for radiance in hdris.values():
         close_seam(same := radiance.copy())
         assert np.abs(to_srgb(same) - to_srgb(radiance)).mean() < 0.0005
-        broken = resize(np.ascontiguousarray(radiance[:, 60:-140]), 1024).clip(0, 1)  # its ends no longer meet
+        # Its ends no longer meet.
+        broken = resize(np.ascontiguousarray(radiance[:, 60:-140]), 1024).clip(0, 1)
         middle = broken[:, 100:-100].copy()
         assert close_seam(broken)
         assert seam_ratio(broken) < 1
@@ -144,7 +159,9 @@ def test_pinched_poles_are_repaired_and_true_ones_are_left_alone(hdris):
 
 def test_the_model_repaints_a_pinched_pole(run, hdris):
     image = encoded(to_srgb8(resize(np.ascontiguousarray(hdris["forest"][130:380]), 256)))
-    blurred, repainted = (run(prompt, task="enhance", image=image).radiance for prompt in ("", "a forest"))
+    blurred, repainted = (
+        run(prompt, task="enhance", image=image).radiance for prompt in ("", "a forest")
+    )
     assert relative_error(repainted[:20], blurred[:20]) > 0.02
     assert repainted[:20].mean() == pytest.approx(blurred[:20].mean(), rel=0.15)
     assert pinch(repainted, 90) < PINCHED
@@ -152,7 +169,10 @@ def test_the_model_repaints_a_pinched_pole(run, hdris):
 
 def test_a_variation_departs_as_far_as_its_strength(run):
     source = run("a bedroom with blue walls", size=256)
-    varied = (run("a bedroom with blue walls", image=source.encode("exr"), seed=2, strength=s) for s in (0.2, 0.9))
+    varied = (
+        run("a bedroom with blue walls", image=source.encode("exr"), seed=2, strength=s)
+        for s in (0.2, 0.9)
+    )
     near, far = (relative_error(to_srgb(one.radiance), to_srgb(source.radiance)) for one in varied)
     assert 0 < near < 0.1 < far
 
@@ -172,7 +192,9 @@ def test_repainting_changes_nothing_outside_the_mask(run, hdris):
 def test_a_panorama_grows_around_a_photograph_that_stays_in_its_place(run, hdris):
     view = View(-120, 10, 60, 200, 140)
     photo = to_srgb8(view.take(resize(hdris["sunset"], 512)))
-    radiance = run("a city at dusk", photo=encoded(photo), fov=60, yaw=-120, pitch=10, size=2048).radiance
+    radiance = run(
+        "a city at dusk", photo=encoded(photo), fov=60, yaw=-120, pitch=10, size=2048
+    ).radiance
     assert np.abs(to_srgb8(view.take(radiance)).astype(int) - photo).mean() < 1
     behind = View(60, 0, 90, 64, 64).take(radiance)
     assert 0.25 < behind.mean() / view.take(radiance).mean() < 4
@@ -183,7 +205,9 @@ def test_a_panorama_grows_around_a_photograph_that_stays_in_its_place(run, hdris
 def test_a_true_hdri_passes_through_unchanged(runner):
     for path in blender_hdris():
         result = runner.run(EnhanceRequest(image=path.read_bytes()))
-        np.testing.assert_array_equal(read_exr(result.encode("exr"))[0], decode_picture(path.read_bytes()).linear)
+        np.testing.assert_array_equal(
+            read_exr(result.encode("exr"))[0], decode_picture(path.read_bytes()).linear
+        )
 
 
 def test_a_seamless_picture_is_not_mended_even_as_a_jpeg(hdris):
@@ -194,7 +218,10 @@ def test_a_seamless_picture_is_not_mended_even_as_a_jpeg(hdris):
 
 @pytest.mark.parametrize("ramp", [0, 0.5])
 def test_a_lamp_at_the_wrap_keeps_its_light_whether_or_not_there_is_a_seam(ramp):
-    picture = np.full((256, 512, 3), 0.1, np.float32) * np.linspace(1, 1 + ramp, 512, dtype=np.float32)[:, None]
+    picture = (
+        np.full((256, 512, 3), 0.1, np.float32)
+        * np.linspace(1, 1 + ramp, 512, dtype=np.float32)[:, None]
+    )
     picture[60:76, :12] = 1
     assert close_seam(picture) == bool(ramp)
     assert (picture[60:76, :12] == 1).all()
@@ -203,11 +230,18 @@ def test_a_lamp_at_the_wrap_keeps_its_light_whether_or_not_there_is_a_seam(ramp)
 
 def test_enhance_mends_a_seam_unless_it_is_told_not_to(run):
     image = encoded(np.broadcast_to(np.linspace(80, 160, 128).astype(np.uint8), (64, 128)).copy())
-    mended, left = (run("", task="enhance", image=image, repair=repair).radiance for repair in (True, False))
+    mended, left = (
+        run("", task="enhance", image=image, repair=repair).radiance for repair in (True, False)
+    )
     assert (wrap_is_smooth(mended), wrap_is_smooth(left)) == (True, False)
 
 
-@pytest.mark.parametrize("option", [{"negative_prompt": "blue walls"}, {"layout_strength": 0.2}, {"guidance": 9}])
+@pytest.mark.parametrize(
+    "option", [{"negative_prompt": "blue walls"}, {"layout_strength": 0.2}, {"guidance": 9}]
+)
 def test_each_setting_reaches_the_model(run, option):
     given = {"layout": npy_bytes(box_distances(32)), "steps": 3, "size": 64}
-    assert relative_error(run("a hall", **given | option).radiance, run("a hall", **given).radiance) > 0.01
+    assert (
+        relative_error(run("a hall", **given | option).radiance, run("a hall", **given).radiance)
+        > 0.01
+    )

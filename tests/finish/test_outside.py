@@ -22,7 +22,11 @@ OFFERED = [(-70, 10), (120, 32)]
     ("prompt", "own_words", "sentence"),
     [
         ("a living room", "", "a garden with trees by day under a clear sky"),
-        ("my study, looking out over the ocean as the sun goes down", "", "a shore at sunset under a clear sky"),
+        (
+            "my study, looking out over the ocean as the sun goes down",
+            "",
+            "a shore at sunset under a clear sky",
+        ),
         ("a downtown office on a drizzly morning", "", "a city by day in the rain"),
         ("the kitchen at 11:30 p.m.", "", "a garden with trees at night"),
         ("a sunny loft, with a few clouds", "", "a garden with trees by day under a clear sky"),
@@ -42,11 +46,17 @@ def test_the_outside_has_the_prompts_view_hour_and_weather(prompt, own_words, se
     assert derive(prompt, own_words).sentence == sentence
 
 
-@pytest.mark.parametrize(("prompt", "place"), [("a sunny forest cabin", OFFERED[1]), ("a beach at sunset", OFFERED[0])])
-def test_every_seed_has_one_hard_sun_where_it_was_offered_with_a_real_days_share(runner, prompt, place):
+@pytest.mark.parametrize(
+    ("prompt", "place"), [("a sunny forest cabin", OFFERED[1]), ("a beach at sunset", OFFERED[0])]
+)
+def test_every_seed_has_one_hard_sun_where_it_was_offered_with_a_real_days_share(
+    runner, prompt, place
+):
     for seed in range(4):
         result = runner.run(
-            GenerateRequest(prompt=prompt, outside="", sun_places=OFFERED, seed=seed, size=512, quality="draft")
+            GenerateRequest(
+                prompt=prompt, outside="", sun_places=OFFERED, seed=seed, size=512, quality="draft"
+            )
         )
         light = json.loads(result.header["light"])
         direction = sphere.axes(*place)[0]
@@ -60,17 +70,23 @@ def test_every_seed_has_one_hard_sun_where_it_was_offered_with_a_real_days_share
 def test_a_plain_sunny_landscape_has_that_sun_too_and_never_its_reflection(runner, prompt):
     for seed in range(4):
         light = json.loads(
-            runner.run(GenerateRequest(prompt=prompt, seed=seed, size=256, quality="draft")).header["light"]
+            runner.run(GenerateRequest(prompt=prompt, seed=seed, size=256, quality="draft")).header[
+                "light"
+            ]
         )
         assert light["direction"][2] > 0.05
         assert 0.4 < light["share"] < 0.8
 
 
-@pytest.mark.parametrize("prompt", ["an overcast loft", "a bedroom in the fog", "a kitchen at dusk"])
+@pytest.mark.parametrize(
+    "prompt", ["an overcast loft", "a bedroom in the fog", "a kitchen at dusk"]
+)
 def test_no_seed_has_a_sun_where_none_shines(runner, prompt):
     for seed in range(2):
         result = runner.run(
-            GenerateRequest(prompt=prompt, outside="", sun_places=OFFERED, seed=seed, size=256, quality="draft")
+            GenerateRequest(
+                prompt=prompt, outside="", sun_places=OFFERED, seed=seed, size=256, quality="draft"
+            )
         )
         assert not json.loads(result.header["outside"])["sun"]
         assert result.radiance.max() < 5
@@ -79,7 +95,10 @@ def test_no_seed_has_a_sun_where_none_shines(runner, prompt):
 def test_under_a_ceiling_a_prompt_that_names_no_place_paints_a_room(runner):
     for seed in range(3):
         request = GenerateRequest(
-            prompt="a dull drizzly morning", layout=npy_bytes(box_distances(64)), seed=seed, size=256
+            prompt="a dull drizzly morning",
+            layout=npy_bytes(box_distances(64)),
+            seed=seed,
+            size=256,
         )
         result = runner.run(request)
         assert result.header["prompt"] == request.prompt
@@ -89,7 +108,10 @@ def test_under_a_ceiling_a_prompt_that_names_no_place_paints_a_room(runner):
 
 def test_the_glow_moves_with_the_sun_and_the_ground_only_turns():
     rays = sphere.directions(128)
-    picture = np.exp(30 * (rays @ sphere.axes(40, 45)[0] - 1))[..., None] + (rays[..., 2:] < 0) * (1.5 + rays) / 4
+    picture = (
+        np.exp(30 * (rays @ sphere.axes(40, 45)[0] - 1))[..., None]
+        + (rays[..., 2:] < 0) * (1.5 + rays) / 4
+    )
     painted = sun.painted_sun(picture := picture.astype(np.float32))
     assert painted == pytest.approx((40, 45), abs=2)
     moved = sun.move_glow(picture, (40, 45), (-50, 28))
@@ -106,9 +128,13 @@ def test_the_sources_and_what_is_left_add_up_to_the_panorama():
     radiance[rays @ lamp > np.cos(np.radians(3))] = (300, 200, 100)
     radiance[rays @ window > np.cos(np.radians(12))] = 6
     found = find_sources(radiance)
-    np.testing.assert_allclose([source.direction for source in found.sources], [lamp, window], atol=0.02)
+    np.testing.assert_allclose(
+        [source.direction for source in found.sources], [lamp, window], atol=0.02
+    )
     assert found.sources[1].width == pytest.approx(21, abs=2)
-    total = sphere.flux(np.minimum(radiance, found.floor)) + np.sum([source.flux for source in found.sources], 0)
+    total = sphere.flux(np.minimum(radiance, found.floor)) + np.sum(
+        [source.flux for source in found.sources], 0
+    )
     assert total @ LUMA == pytest.approx(sphere.flux(radiance) @ LUMA, rel=0.01)
 
 

@@ -31,14 +31,21 @@ def test_a_variation_keeps_the_licence_through_every_format_and_says_each_once(r
 def test_so_do_repainting_enhancing_and_growing_from_a_photo(run):
     image = ENCODERS["exr"](PIXELS, THEIRS)
     mask = encoded(np.full((32, 64), 255, np.uint8))
-    for options in ({"image": image, "mask": mask}, {"image": image, "task": "enhance"}, {"photo": image, "fov": 60}):
+    for options in (
+        {"image": image, "mask": mask},
+        {"image": image, "task": "enhance"},
+        {"photo": image, "fov": 60},
+    ):
         assert run(**options).header.items() >= BOTH.items()
 
 
 def test_another_makers_notice_is_kept_and_the_lack_of_one_is_said(run):
     (exif := Image.Exif())[0x8298] = "(c) A Studio"
     grey = np.full((32, 64, 3), 128, np.uint8)
-    for image in (encoded(grey, "JPEG", exif=exif), by_oiio(PIXELS, "exr", Copyright="(c) A Studio")):
+    for image in (
+        encoded(grey, "JPEG", exif=exif),
+        by_oiio(PIXELS, "exr", Copyright="(c) A Studio"),
+    ):
         assert run(image=image).header["licence"] == "(c) A Studio + Apache 2.0"
     assert run(image=encoded(grey)).header["licence"] == "not stated + Apache 2.0"
 
@@ -54,6 +61,9 @@ def test_a_notice_keeps_its_letters(encoding):
     for data in (
         plain[:2] + b"\xff\xed" + (len(resource) + 2).to_bytes(2) + resource + plain[2:],
         encoded(np.zeros((32, 64), np.uint8), "JPEG", exif=exif),
-        *(by_oiio(PIXELS, kind, Copyright=blank).replace(blank.encode(), notice) for kind in ("exr", "tif")),
+        *(
+            by_oiio(PIXELS, kind, Copyright=blank).replace(blank.encode(), notice)
+            for kind in ("exr", "tif")
+        ),
     ):
         assert decode_picture(data).header["licence"] == "© Zoë"

@@ -19,7 +19,10 @@ from panfusion.training.loop import Budget
 
 
 def test_real_hdris_are_lit_far_better_than_by_the_clipped_picture(hdris):
-    clipped, recovered = (np.mean([lighting_error(one, way) for one in hdris.values()]) for way in (from_srgb8, expand))
+    clipped, recovered = (
+        np.mean([lighting_error(one, way) for one in hdris.values()])
+        for way in (from_srgb8, expand)
+    )
     assert len(hdris) == 8
     assert recovered < 0.6 < 1.5 < clipped
 
@@ -39,7 +42,8 @@ def test_a_real_sun_comes_back_small_bright_and_in_its_place(hdris):
     radiance = expand(to_srgb8(truth))
     want = main_light(truth)
     got = main_light(radiance)
-    assert np.degrees(np.arccos(np.dot(want.direction, got.direction))) < 15  # its glare is a wide white patch
+    # Its glare is a wide white patch.
+    assert np.degrees(np.arccos(np.dot(want.direction, got.direction))) < 15
     assert got.angle < 2
     assert radiance.max() > 2000 * np.median(radiance[:200])
 
@@ -48,7 +52,9 @@ def test_the_wrap_is_no_special_place_and_the_random_state_is_left_alone(hdris):
     image = to_srgb8(hdris["sunrise"])
     state = torch.get_rng_state()
     shift = -image.sum((0, 2)).argmax() // 64 * 64  # puts the sun on the seam
-    np.testing.assert_allclose(expand(np.roll(image, shift, 1)), np.roll(expand(image), shift, 1), rtol=0.02, atol=0.01)
+    np.testing.assert_allclose(
+        expand(np.roll(image, shift, 1)), np.roll(expand(image), shift, 1), rtol=0.02, atol=0.01
+    )
     assert torch.equal(state, torch.get_rng_state())
 
 
@@ -75,9 +81,14 @@ def test_suns_shine_snow_clouds_and_walls_do_not_and_night_is_dark(runner):
     assert np.percentile(sunny.radiance[300:] @ LUMA, 99) < 1.1
     overcast = world("an overcast meadow")
     assert overcast.header["light"] == "null"
-    np.testing.assert_allclose(irradiance(overcast.radiance), irradiance(overcast.radiance.clip(0, 1)), rtol=0.02)
+    np.testing.assert_allclose(
+        irradiance(overcast.radiance), irradiance(overcast.radiance.clip(0, 1)), rtol=0.02
+    )
     assert np.percentile(world("a living room with white walls").radiance @ LUMA, 95) < 1.1
-    assert irradiance(world("a meadow at night").radiance).max() < irradiance(sunny.radiance).max() / 20
+    assert (
+        irradiance(world("a meadow at night").radiance).max()
+        < irradiance(sunny.radiance).max() / 20
+    )
 
 
 @pytest.mark.parametrize(("yaw", "pitch", "diameter"), [(180, 10, 1.5), (40, 88, 3), (-70, 35, 30)])
@@ -85,7 +96,9 @@ def test_a_light_is_measured(yaw, pitch, diameter):
     direction = sphere.axes(yaw, pitch)[0]
     radius = np.radians(diameter / 2)
     disc = (sphere.directions(1024) @ direction > np.cos(radius))[..., None]
-    light = main_light((0.2 + disc * np.float32([6, 4.5, 3]) / sphere.flux(disc * 1.0)).astype(np.float32))
+    light = main_light(
+        (0.2 + disc * np.float32([6, 4.5, 3]) / sphere.flux(disc * 1.0)).astype(np.float32)
+    )
     assert np.dot(light.direction, direction) > np.cos(np.radians(0.2))
     assert light.angle == pytest.approx(diameter, rel=0.1)
     np.testing.assert_allclose(np.multiply(light.colour, light.strength), [6, 4.5, 3], rtol=0.08)

@@ -1,4 +1,6 @@
-"""Files that hold more than plain pixels: passes, windows, exposures, gain maps and photo-sphere tags."""
+"""Files that hold more than plain pixels: passes, windows, exposures, gain maps and photo-sphere
+tags.
+"""
 
 import struct
 
@@ -28,10 +30,16 @@ def exposed(*lines):
     return b"\n".join([magic, *lines, rest])
 
 
-TO_ACESCG = np.array([(0.6131, 0.3395, 0.0474), (0.0702, 0.9164, 0.0134), (0.0206, 0.1096, 0.8698)], np.float32)
+TO_ACESCG = np.array(
+    [(0.6131, 0.3395, 0.0474), (0.0702, 0.9164, 0.0134), (0.0206, 0.1096, 0.8698)], np.float32
+)
 SAVED = {
-    "passes": lambda: exr_bytes(("", planes("L.AO.", HDRI * 0) | planes("L.Combined.") | {"L.Depth.Z": FLAT})),
-    "composited": lambda: exr_bytes(("", planes("A.Combined.", HDRI * 0) | planes("Composite.Combined."))),
+    "passes": lambda: exr_bytes(
+        ("", planes("L.AO.", HDRI * 0) | planes("L.Combined.") | {"L.Depth.Z": FLAT})
+    ),
+    "composited": lambda: exr_bytes(
+        ("", planes("A.Combined.", HDRI * 0) | planes("Composite.Combined."))
+    ),
     "depth part first": lambda: exr_bytes(("depth", {"Z": FLAT}), ("colour", planes())),
     "a part for each pass": lambda: exr_bytes(("albedo", planes("", HDRI * 0)), ("rgba", planes())),
     "overscan": lambda: exr_bytes(
@@ -39,7 +47,9 @@ SAVED = {
         dataWindow=window((-4, -2), (67, 33)),
         displayWindow=window((0, 0), (63, 31)),
     ),
-    "a named colour space": lambda: exr_bytes(("", planes("", HDRI @ TO_ACESCG.T)), colorInteropID="lin_ap1_scene"),
+    "a named colour space": lambda: exr_bytes(
+        ("", planes("", HDRI @ TO_ACESCG.T)), colorInteropID="lin_ap1_scene"
+    ),
     "an exposure": lambda: exposed(b"EXPOSURE=8"),
     "two exposures": lambda: exposed(b"EXPOSURE=2", b"EXPOSURE= 4.0e0"),
     "BigTIFF": lambda: by_oiio(HDRI, "tif", **{"tiff:bigtiff": 1}),
@@ -81,9 +91,17 @@ def test_what_holds_no_single_picture_is_refused(tmp_path):
     assert oiio.ImageBuf(spec).write(str(tmp_path / "deep.exr"))
     for data, cause in (
         ((tmp_path / "deep.exr").read_bytes(), "deep image"),
-        (exr_bytes(("", planes("", np.tile(HDRI, (1, 3, 1)))), displayWindow=window((0, 0), (63, 31))), "crop it"),
+        (
+            exr_bytes(
+                ("", planes("", np.tile(HDRI, (1, 3, 1)))), displayWindow=window((0, 0), (63, 31))
+            ),
+            "crop it",
+        ),
         (exr_bytes(("", {"Z": FLAT})), "no single picture among Z"),
-        (exr_bytes(("", planes("Back.Combined.") | planes("Front.Combined."))), "Back.Combined, Front.Combined"),
+        (
+            exr_bytes(("", planes("Back.Combined.") | planes("Front.Combined."))),
+            "Back.Combined, Front.Combined",
+        ),
     ):
         with pytest.raises(PanFusionError, match=cause):
             check_picture(data, "a.exr", panorama=True)
@@ -94,7 +112,9 @@ def xmp(prefix, namespace, tags, *, as_elements=False):
     attributes = "" if as_elements else " ".join(f'{name}="{value}"' for name, value in pairs)
     elements = "".join(f"<{name}>{value}</{name}>" for name, value in pairs) if as_elements else ""
     rdf = 'xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#"'
-    description = f'<rdf:Description xmlns:{prefix}="{namespace}" {attributes}>{elements}</rdf:Description>'
+    description = (
+        f'<rdf:Description xmlns:{prefix}="{namespace}" {attributes}>{elements}</rdf:Description>'
+    )
     return f'<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:RDF {rdf}>{description}</rdf:RDF></x:xmpmeta>'.encode()
 
 
@@ -106,7 +126,9 @@ CURVE = {"Version": "1.0", "GainMapMin": 0, "GainMapMax": 14, "OffsetSDR": 0, "O
 FRACTIONS = struct.pack(">14I", *(part for value in (0, 14, 0, 14, 1, 0, 0) for part in (value, 1)))
 GAIN_MAPS = {
     "Ultra HDR": segment(
-        b"\xff\xe1", b"http://ns.adobe.com/xap/1.0/\0" + xmp("hdrgm", "http://ns.adobe.com/hdr-gain-map/1.0/", CURVE)
+        b"\xff\xe1",
+        b"http://ns.adobe.com/xap/1.0/\0"
+        + xmp("hdrgm", "http://ns.adobe.com/hdr-gain-map/1.0/", CURVE),
     ),
     "ISO": segment(b"\xff\xe2", b"urn:iso:std:iso:ts:21496:-1\0" + bytes(5) + FRACTIONS),
 }
@@ -128,7 +150,9 @@ def test_a_gain_map_gives_a_jpeg_its_sun(kind):
 
 
 def tagged(pixels, kind="JPEG", *, as_elements=False, **tags):
-    packet = xmp("GPano", "http://ns.google.com/photos/1.0/panorama/", tags, as_elements=as_elements)
+    packet = xmp(
+        "GPano", "http://ns.google.com/photos/1.0/panorama/", tags, as_elements=as_elements
+    )
     return encoded(pixels, kind, xmp=packet, quality=98)
 
 
@@ -140,17 +164,26 @@ def compass(rays):
 @pytest.mark.parametrize("as_elements", [False, True])
 @pytest.mark.parametrize(
     ("pitch", "roll", "forward", "up"),
-    [(30, 0, (0.866, 0, 0.5), (-0.5, 0, 0.866)), (0, 90, (1, 0, 0), (0, -1, 0)), (90, 90, (0, 0, 1), (0, -1, 0))],
+    [
+        (30, 0, (0.866, 0, 0.5), (-0.5, 0, 0.866)),
+        (0, 90, (1, 0, 0), (0, -1, 0)),
+        (90, 90, (0, 0, 1), (0, -1, 0)),
+    ],
 )
 def test_a_tilted_camera_is_levelled(pitch, roll, forward, up, as_elements):
     seen = compass(sphere.directions(64) @ np.array([forward, np.cross(up, forward), up]))
     data = tagged(seen, as_elements=as_elements, PosePitchDegrees=pitch, PoseRollDegrees=roll)
-    np.testing.assert_allclose(decode_picture(data, panorama=True).linear, 0.5 + 0.4 * sphere.directions(64), atol=0.03)
+    np.testing.assert_allclose(
+        decode_picture(data, panorama=True).linear, 0.5 + 0.4 * sphere.directions(64), atol=0.03
+    )
 
 
 def cropped(left, top, width, height, scale=1):
     names = ("CroppedAreaLeft", "CroppedAreaTop", "CroppedAreaImageWidth", "CroppedAreaImageHeight")
-    sizes = dict(zip(names, (left, top, width, height), strict=True)) | {"FullPanoWidth": 256, "FullPanoHeight": 128}
+    sizes = dict(zip(names, (left, top, width, height), strict=True)) | {
+        "FullPanoWidth": 256,
+        "FullPanoHeight": 128,
+    }
     return {f"{name}Pixels": scale * size for name, size in sizes.items()}
 
 
@@ -161,7 +194,9 @@ def cropped(left, top, width, height, scale=1):
 def test_a_part_of_a_sphere_is_placed_and_the_rest_filled(left, top, width, height, scale):
     whole = compass(sphere.directions(128))
     part = np.s_[top : top + height, (left + np.arange(width)) % 256]
-    linear = decode_picture(tagged(whole[part], **cropped(left, top, width, height, scale)), panorama=True).linear
+    linear = decode_picture(
+        tagged(whole[part], **cropped(left, top, width, height, scale)), panorama=True
+    ).linear
     np.testing.assert_allclose(linear[part], from_srgb8(whole)[part], atol=0.03)
     assert linear.min() > 0.08
     assert np.abs(np.diff(linear, axis=0)).max() < 0.12
@@ -194,7 +229,9 @@ def test_a_mask_is_levelled_with_the_picture_that_it_was_painted_on(runner):
     mask = np.zeros((64, 128), np.uint8)
     mask[26:38, 58:70] = 255
     painted = [
-        runner.run(GenerateRequest(prompt="a city", image=image, mask=encoded(mask), seed=seed, steps=2))
+        runner.run(
+            GenerateRequest(prompt="a city", image=image, mask=encoded(mask), seed=seed, steps=2)
+        )
         for seed in (1, 2)
     ]
     changed = (painted[0].radiance != painted[1].radiance).any(-1)

@@ -24,7 +24,12 @@ from panfusion.models.store import ModelSpec
 from panfusion.network import rig
 
 CARD = 7.3e9  # what an 8 GiB card has free beside its driver and a desktop
-DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA"))]
+DEVICES = [
+    "cpu",
+    pytest.param(
+        "cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+    ),
+]
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -33,7 +38,12 @@ def test_offloading_gives_the_same_latents(method, device):
     pipe = PanFusionPipeline.from_pretrained(STARTER)
 
     def paint():
-        options = {"layout": box_distances(32), "num_inference_steps": 3, "output_type": "latent", "views": True}
+        options = {
+            "layout": box_distances(32),
+            "num_inference_steps": 3,
+            "output_type": "latent",
+            "views": True,
+        }
         return pipe("a loft", generator=torch.Generator().manual_seed(0), **options).images.cpu()
 
     want = paint()
@@ -43,14 +53,18 @@ def test_offloading_gives_the_same_latents(method, device):
 
 
 def test_decoding_in_tiles_gives_the_same_picture(starter):
-    latents = starter("a loft", num_inference_steps=3, output_type="latent").images.repeat(1, 1, 5, 5)
+    latents = starter("a loft", num_inference_steps=3, output_type="latent").images.repeat(
+        1, 1, 5, 5
+    )
     pipe = PanFusionPipeline.from_pretrained(STARTER)
     pipe.enable_model_cpu_offload(device="cpu")
     assert (pipe.decode(latents) - starter.decode(latents)).abs().mean() < 0.002
 
 
 class Ledger(torch.overrides.TorchFunctionMode):
-    """Counts the bytes of live meta tensors, with attention taken as the fused kernel that a GPU runs."""
+    """Counts the bytes of live meta tensors, with attention taken as the fused kernel that a GPU
+    runs.
+    """
 
     def __init__(self, resident):
         self.live = set()
@@ -59,7 +73,10 @@ class Ledger(torch.overrides.TorchFunctionMode):
         self.is_open = True
 
     def watch_offloading(self, monkeypatch):
-        """accelerate leaves a meta tensor in the place of a weight that it takes off the card. Those do not count."""
+        """accelerate leaves a meta tensor in the place of a weight that it takes off the card.
+
+        Those do not count.
+        """
         move = accelerate.hooks.set_module_tensor_to_device
 
         def watched(module, name, device, value=None, **options):
@@ -95,14 +112,24 @@ class Ledger(torch.overrides.TorchFunctionMode):
         return result
 
 
-@pytest.mark.parametrize(("dtype", "offload"), [(torch.bfloat16, "model"), (torch.float32, "layer")])
+@pytest.mark.parametrize(
+    ("dtype", "offload"), [(torch.bfloat16, "model"), (torch.float32, "layer")]
+)
 def test_both_branches_at_sd2_size_fit_an_8_gb_card(dtype, offload, monkeypatch):
-    """The meta device plays the card. The weights are never written to, so they take no real memory."""
+    """The meta device plays the card.
+
+    The weights are never written to, so they take no real memory.
+    """
     with torch.device("meta"):
         unet = UNet2DConditionModel(**standin.CONFIGS["sd2"]["unet"])
         vae = AutoencoderKL(**standin.CONFIGS["sd2"]["vae"])
-        text = CLIPTextConfig(hidden_size=1024, intermediate_size=4096, num_hidden_layers=23, num_attention_heads=16)
-        parts = {"adapter": PanFusionAdapter.from_unet(unet), "controlnet": ControlNetModel.from_unet(unet)}
+        text = CLIPTextConfig(
+            hidden_size=1024, intermediate_size=4096, num_hidden_layers=23, num_attention_heads=16
+        )
+        parts = {
+            "adapter": PanFusionAdapter.from_unet(unet),
+            "controlnet": ControlNetModel.from_unet(unet),
+        }
         parts |= {"unet": unet, "text_encoder": CLIPTextModel(text)}
     parts = {name: part.to(dtype) for name, part in parts.items()} | {"vae": vae}
     pipe = PanFusionPipeline(scheduler=DDIMScheduler(**standin.CONFIGS["scheduler"]), **parts)
@@ -111,7 +138,9 @@ def test_both_branches_at_sd2_size_fit_an_8_gb_card(dtype, offload, monkeypatch)
     for part in parts.values():
         part.to_empty(device="cpu")
     place(pipe, torch.device("meta"), offload)
-    monkeypatch.setattr(rig, "attention_bias", lambda c, n, h, w: [torch.empty(len(c) * n * n * h * w)] * 2)
+    monkeypatch.setattr(
+        rig, "attention_bias", lambda c, n, h, w: [torch.empty(len(c) * n * n * h * w)] * 2
+    )
     embeds = torch.empty(1, 77, 1024)
     with Ledger(0) as ledger:
         ledger.watch_offloading(monkeypatch)
@@ -150,7 +179,9 @@ def test_running_out_of_memory_ends_in_a_smaller_way_or_a_clear_error(faulty):
 
 
 def test_nan_or_a_blank_picture_ends_in_fp32_or_a_clear_error(faulty, runner, monkeypatch):
-    result = faulty(lambda _, output: output if output.dtype == torch.float32 else output * torch.nan)()
+    result = faulty(
+        lambda _, output: output if output.dtype == torch.float32 else output * torch.nan
+    )()
     assert '"dtype": "float32"' in result.header["settings"]
     assert np.isfinite(result.radiance).all()
     with pytest.raises(PanFusionError, match=r"NaN in torch\.float32"):
@@ -160,7 +191,9 @@ def test_nan_or_a_blank_picture_ends_in_fp32_or_a_clear_error(faulty, runner, mo
         faulty(lambda *_: None)()
 
 
-@pytest.mark.parametrize("failure", [BlankResultError("blank"), torch.OutOfMemoryError("CUDA out of memory")])
+@pytest.mark.parametrize(
+    "failure", [BlankResultError("blank"), torch.OutOfMemoryError("CUDA out of memory")]
+)
 def test_what_one_job_fell_back_to_does_not_outlast_it(monkeypatch, failure):
     monkeypatch.setattr(loading, "choose_dtype", lambda _: torch.bfloat16)
     runner = Runner(ModelSpec(name="starter", device="cpu"))
@@ -179,4 +212,6 @@ def test_what_one_job_fell_back_to_does_not_outlast_it(monkeypatch, failure):
 
 def test_a_model_that_no_depth_controlnet_fits_refuses_a_layout(standins):
     with pytest.raises(PanFusionError, match="cannot follow a room"):
-        loading.add_depth(PanFusionPipeline.from_single_file(standins / "last.ckpt", standins / "base"), None)
+        loading.add_depth(
+            PanFusionPipeline.from_single_file(standins / "last.ckpt", standins / "base"), None
+        )

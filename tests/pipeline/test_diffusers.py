@@ -1,4 +1,6 @@
-"""What users of diffusers expect of any pipeline either works, as it does in diffusers' own, or raises."""
+"""What users of diffusers expect of any pipeline either works, as it does in diffusers' own, or
+raises.
+"""
 
 import json
 
@@ -20,8 +22,16 @@ each_architecture = pytest.mark.parametrize("family", ["sd15", "sdxl"])
 
 
 def both_branches(pipe, **options):
-    embeds = {"prompt_embeds": normal("p", 2, 7, 48), "negative_prompt_embeds": normal("n", 1, 7, 48)}
-    usual = {"height": 128, "num_inference_steps": 1, "output_type": "latent", "layout": box_distances(16)}
+    embeds = {
+        "prompt_embeds": normal("p", 2, 7, 48),
+        "negative_prompt_embeds": normal("n", 1, 7, 48),
+    }
+    usual = {
+        "height": 128,
+        "num_inference_steps": 1,
+        "output_type": "latent",
+        "layout": box_distances(16),
+    }
     return pipe(**embeds | usual | options, generator=torch.Generator().manual_seed(0)).images
 
 
@@ -50,7 +60,9 @@ class Halved(AttnProcessor):
 
     def __call__(self, attn, hidden_states, encoder_hidden_states=None, attention_mask=None):
         self.calls += 1
-        return self.factor * super().__call__(attn, hidden_states, encoder_hidden_states, attention_mask)
+        return self.factor * super().__call__(
+            attn, hidden_states, encoder_hidden_states, attention_mask
+        )
 
 
 def test_an_attention_processor_runs_in_every_layer(repositories):
@@ -73,7 +85,9 @@ def test_an_attention_processor_runs_in_every_layer(repositories):
     ],
     ids=["plain", "sliced", "fused"],
 )
-def test_other_ways_to_the_same_attention_keep_each_view_its_prompt_and_each_branch_its_lora(pipe, change):
+def test_other_ways_to_the_same_attention_keep_each_view_its_prompt_and_each_branch_its_lora(
+    pipe, change
+):
     want = both_branches(pipe)
     change(pipe)
     assert relative_error(both_branches(pipe), want) < 1e-4
@@ -114,12 +128,23 @@ def test_a_loaded_lora_acts_on_both_branches_as_a_fused_one_does(pipe):
 @each_architecture
 def test_encode_prompt_gives_what_diffusers_gives_and_what_a_call_uses(repositories, family):
     pipe = ours(repositories, family)
-    given = {"device": "cpu", "num_images_per_prompt": 2, "do_classifier_free_guidance": True, "negative_prompt": "fog"}
+    given = {
+        "device": "cpu",
+        "num_images_per_prompt": 2,
+        "do_classifier_free_guidance": True,
+        "negative_prompt": "fog",
+    }
     torch.testing.assert_close(
-        pipe.encode_prompt("a loft", **given), stock(repositories, family).encode_prompt("a loft", **given)
+        pipe.encode_prompt("a loft", **given),
+        stock(repositories, family).encode_prompt("a loft", **given),
     )
     pipe.register_to_config(prompt_template="360, {prompt}")
-    names = ("prompt_embeds", "negative_prompt_embeds", "pooled_prompt_embeds", "negative_pooled_prompt_embeds")
+    names = (
+        "prompt_embeds",
+        "negative_prompt_embeds",
+        "pooled_prompt_embeds",
+        "negative_pooled_prompt_embeds",
+    )
     embeds = dict(zip(names, pipe.encode_prompt("a loft"), strict=False))
     assert relative_error(paint(pipe, None, **embeds), paint(pipe, "a loft")) == 0
     assert pipe.encode_prompt("a loft", do_classifier_free_guidance=False)[1] is None
@@ -129,7 +154,8 @@ def test_encode_prompt_gives_what_diffusers_gives_and_what_a_call_uses(repositor
 def test_clip_skip(repositories, family):
     pipe = ours(repositories, family)
     theirs = stock(repositories, family)
-    if not hasattr(theirs.text_encoder, "text_model"):  # diffusers still looks there, as in transformers 4
+    # diffusers still looks there, as in transformers 4.
+    if not hasattr(theirs.text_encoder, "text_model"):
         vars(theirs.text_encoder)["text_model"] = theirs.text_encoder
     assert_same_change(pipe, theirs, paint(pipe, wrap=False), clip_skip=1)
     with pytest.raises(PanFusionError, match="clip_skip must be from 0 to"):
@@ -143,7 +169,9 @@ def test_a_callback_gets_the_tensors_that_it_names(pipe):
         seen.append(list(tensors))
 
     for names in (None, ["denoised"]):
-        both_branches(pipe, views=False, callback_on_step_end=note, callback_on_step_end_tensor_inputs=names)
+        both_branches(
+            pipe, views=False, callback_on_step_end=note, callback_on_step_end_tensor_inputs=names
+        )
     assert seen == [["latents", "denoised"], ["denoised"]]
     with pytest.raises(PanFusionError, match="prompt_embeds"):
         both_branches(pipe, callback_on_step_end=SDCFGCutoffCallback(0.5))

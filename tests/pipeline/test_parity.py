@@ -18,8 +18,15 @@ from panfusion.network.rig import Rig, attention_bias
 VECTORS = np.load(Path(standin.__file__).with_name("vectors.npz"))
 DEVICES = [
     "cpu",
-    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")),
-    pytest.param("mps", marks=pytest.mark.skipif(not torch.backends.mps.is_available(), reason="needs an Apple GPU")),
+    pytest.param(
+        "cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+    ),
+    pytest.param(
+        "mps",
+        marks=pytest.mark.skipif(
+            not torch.backends.mps.is_available(), reason="needs an Apple GPU"
+        ),
+    ),
 ]
 
 
@@ -59,7 +66,9 @@ def test_encoding(device):
 @pytest.mark.parametrize("training", [False, True], ids=["merged", "unmerged"])
 @pytest.mark.parametrize("device", DEVICES)
 def test_one_network_call(standins, device, training):
-    pipe = PanFusionPipeline.from_single_file(standins / "last.ckpt", base=standins / "base").to(device)
+    pipe = PanFusionPipeline.from_single_file(standins / "last.ckpt", base=standins / "base").to(
+        device
+    )
     rig = Rig(sphere.cameras())
     noise = normal("step.noise", 1, 4, 64, 128).to(device)
     views = rig.sample(noise, 32)
@@ -74,7 +83,9 @@ def test_one_network_call(standins, device, training):
 @pytest.mark.parametrize(("case", "checkpoint"), [("text", "last.ckpt"), ("layout", "layout.ckpt")])
 @pytest.mark.parametrize("device", DEVICES)
 def test_sampling(standins, device, case, checkpoint):
-    pipe = PanFusionPipeline.from_single_file(standins / checkpoint, base=standins / "base").to(device)
+    pipe = PanFusionPipeline.from_single_file(standins / checkpoint, base=standins / "base").to(
+        device
+    )
     seen = {}
     images = pipe(
         latents=normal(f"{case}.noise", 1, 4, 64, 128),
@@ -85,4 +96,6 @@ def test_sampling(standins, device, case, checkpoint):
         callback_on_step_end=lambda pipe, step, timestep, tensors: seen.update(tensors),
     ).images
     check(f"{case}.pano_latents", seen["latents"])
-    assert np.abs(np.asarray(images[0])[::16].astype(int) - VECTORS[f"{case}.image_rows"]).max() <= 1
+    assert (
+        np.abs(np.asarray(images[0])[::16].astype(int) - VECTORS[f"{case}.image_rows"]).max() <= 1
+    )

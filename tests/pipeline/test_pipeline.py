@@ -30,7 +30,12 @@ EMBEDS = {"prompt_embeds": normal("p", 1, 7, 48), "negative_prompt_embeds": norm
 
 
 def sample(pipe, **options):
-    usual = {"height": 128, "num_inference_steps": 2, "output_type": "latent", "generator": torch.manual_seed(0)}
+    usual = {
+        "height": 128,
+        "num_inference_steps": 2,
+        "output_type": "latent",
+        "generator": torch.manual_seed(0),
+    }
     return pipe(**(EMBEDS | usual | options)).images
 
 
@@ -39,7 +44,12 @@ def test_saves_and_loads_as_safetensors(pipe, tmp_path):
     pipe.save_pretrained(tmp_path)
     assert {file.suffix for file in tmp_path.rglob("*.*")} == {".json", ".safetensors"}
     assert isinstance(pipe, DiffusionPipeline)
-    assert relative_error(sample(PanFusionPipeline.from_pretrained(tmp_path), layout=box_distances(32)), want) < 1e-5
+    assert (
+        relative_error(
+            sample(PanFusionPipeline.from_pretrained(tmp_path), layout=box_distances(32)), want
+        )
+        < 1e-5
+    )
 
 
 def test_sampling_leaves_the_models_as_they_were(pipe):
@@ -54,7 +64,9 @@ def test_the_branches_share_every_weight_that_no_lora_changes(pipe):
     adapted = {f"{path}.weight" for path in pipe.adapter.config.lora_layers}
     for branch in (one.unet for one in denoiser.branches.values()):
         shared = {weight.data_ptr() for weight in pipe.unet.parameters()}
-        own = {name for name, weight in branch.named_parameters() if weight.data_ptr() not in shared}
+        own = {
+            name for name, weight in branch.named_parameters() if weight.data_ptr() not in shared
+        }
         assert own == adapted
 
 
@@ -85,7 +97,9 @@ def test_geometry_is_computed_once_and_views_are_not_decoded(pipe, monkeypatch):
     computed = []
     decoded = []
     original = rig.attention_bias
-    monkeypatch.setattr(rig, "attention_bias", lambda *args: computed.append(args) or original(*args))
+    monkeypatch.setattr(
+        rig, "attention_bias", lambda *args: computed.append(args) or original(*args)
+    )
     pipe.vae.decoder.register_forward_pre_hook(lambda _, args: decoded.append(args[0].shape))
     sample(pipe, num_inference_steps=6)
     sample(pipe, output_type="np")
@@ -97,26 +111,36 @@ def test_a_batch_gives_what_single_calls_give(pipe):
     prompts = normal("prompts", 2, 7, 48)
     noise = normal("noise", 4, 4, 16, 32)
     layout = box_distances(16)
-    batch = sample(pipe, prompt_embeds=prompts, latents=noise, num_images_per_prompt=2, layout=layout)
+    batch = sample(
+        pipe, prompt_embeds=prompts, latents=noise, num_images_per_prompt=2, layout=layout
+    )
     for index in (1, 2):
-        single = sample(pipe, prompt_embeds=prompts[[index // 2]], latents=noise[[index]], layout=layout)
+        single = sample(
+            pipe, prompt_embeds=prompts[[index // 2]], latents=noise[[index]], layout=layout
+        )
         assert relative_error(batch[[index]], single) < 1e-4
 
 
 @pytest.mark.parametrize("solver", [DPMSolverMultistepScheduler, EulerAncestralDiscreteScheduler])
 def test_other_solvers_see_a_frame_that_never_turns(pipe, solver, monkeypatch):
     """With a network that commutes with rolling, the result must be that of the solver on its own."""
-    monkeypatch.setattr(Denoiser, "alone", lambda self, branch, pano, *_: pano.tanh().repeat(2, 1, 1, 1))
+    monkeypatch.setattr(
+        Denoiser, "alone", lambda self, branch, pano, *_: pano.tanh().repeat(2, 1, 1, 1)
+    )
     pipe.scheduler = solver.from_config(pipe.scheduler.config)
     noise = normal("noise", 1, 4, 16, 32)
     plain = solver.from_config(pipe.scheduler.config)
     generator = torch.Generator()
-    got = sample(pipe, latents=noise, views=False, num_inference_steps=6, generator=generator.manual_seed(1))
+    got = sample(
+        pipe, latents=noise, views=False, num_inference_steps=6, generator=generator.manual_seed(1)
+    )
     plain.set_timesteps(6)
     want = noise * plain.init_noise_sigma
     generator = generator.manual_seed(1)
     for timestep in plain.timesteps:
-        want = plain.step(plain.scale_model_input(want, timestep).tanh(), timestep, want, generator=generator)[0]
+        want = plain.step(
+            plain.scale_model_input(want, timestep).tanh(), timestep, want, generator=generator
+        )[0]
     assert relative_error(got, want) < 1e-5
 
 
@@ -131,7 +155,9 @@ def test_a_callback_can_change_the_latents_and_interrupt(pipe):
 def test_bands_keep_every_bit_in_bf16(pipe, tmp_path):
     pipe.save_pretrained(tmp_path)
     loaded = PanFusionPipeline.from_pretrained(tmp_path, dtype=torch.bfloat16).to(torch.bfloat16)
-    assert torch.equal(loaded.adapter.projections[3].band_bits.view(torch.float32), torch.linspace(1, 24, 24))
+    assert torch.equal(
+        loaded.adapter.projections[3].band_bits.view(torch.float32), torch.linspace(1, 24, 24)
+    )
     assert relative_error(sample(loaded), sample(pipe)) < 0.2
 
 
@@ -169,7 +195,10 @@ class OneDevice(torch.overrides.TorchFunctionMode):
     def __torch_function__(self, function, types, args=(), kwargs=None):
         leaves = torch.utils._pytree.tree_leaves((args, kwargs))
         devices = {leaf.device.type for leaf in leaves if torch.is_tensor(leaf) and leaf.ndim}
-        assert len(devices) < 2 or function.__name__ in ("to", "_has_compatible_shallow_copy_type"), function
+        assert len(devices) < 2 or function.__name__ in (
+            "to",
+            "_has_compatible_shallow_copy_type",
+        ), function
         return function(*args, **(kwargs or {}))
 
 
@@ -178,7 +207,10 @@ def test_full_sd2_size_runs_on_the_meta_device():
     with torch.device("meta"):
         unet = UNet2DConditionModel(**configs["sd2"]["unet"])
         vae = AutoencoderKL(**configs["sd2"]["vae"])
-        parts = {"adapter": PanFusionAdapter.from_unet(unet), "controlnet": ControlNetModel.from_unet(unet)}
+        parts = {
+            "adapter": PanFusionAdapter.from_unet(unet),
+            "controlnet": ControlNetModel.from_unet(unet),
+        }
     pipe = PanFusionPipeline(vae, unet, DDIMScheduler(**configs["scheduler"]), **parts)
     assert pipe.adapter.config.projection_channels == [320, 640, 1280, 1280, 1280, 1280, 640]
     text = torch.zeros(1, 77, 1024)
@@ -205,7 +237,9 @@ def test_cuda_in_its_own_type_stays_near_the_cpu(pipe):
     assert torch.equal(got, sample(pipe, layout=box_distances(32)))
 
 
-@pytest.mark.parametrize(("capability", "dtype"), [((7, 5), torch.float32), ((8, 6), torch.bfloat16)])
+@pytest.mark.parametrize(
+    ("capability", "dtype"), [((7, 5), torch.float32), ((8, 6), torch.bfloat16)]
+)
 def test_the_type_follows_the_gpu_and_is_never_fp16(monkeypatch, capability, dtype):
     monkeypatch.delenv("PANFUSION_FP32", raising=False)
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
@@ -218,7 +252,9 @@ def test_the_type_follows_the_cpu_unless_fp32_is_asked_for(monkeypatch):
     assert hardware.choose_dtype(torch.device("cpu")) == torch.float32
     monkeypatch.delenv("PANFUSION_FP32")
     native = "avx512_bf16" in Path("/proc/cpuinfo").read_text()
-    assert hardware.choose_dtype(torch.device("cpu")) == (torch.bfloat16 if native else torch.float32)
+    assert hardware.choose_dtype(torch.device("cpu")) == (
+        torch.bfloat16 if native else torch.float32
+    )
 
 
 def test_rolling_the_panorama_and_turning_the_cameras_agree():

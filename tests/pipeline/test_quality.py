@@ -16,7 +16,12 @@ TEXT = normal("t", 2, 7, 48)
 
 
 def sample(pipe, **options):
-    usual = {"prompt_embeds": TEXT[1:], "negative_prompt_embeds": TEXT[:1], "height": 128, "output_type": "latent"}
+    usual = {
+        "prompt_embeds": TEXT[1:],
+        "negative_prompt_embeds": TEXT[:1],
+        "height": 128,
+        "output_type": "latent",
+    }
     return pipe(**usual | options, generator=torch.Generator().manual_seed(0)).images
 
 
@@ -52,24 +57,40 @@ def test_the_halves_share_the_first_layer_and_the_prompt_is_read_once(pipe):
     assert (first, queries, keys) == ([1, 20] * 3, [1, 20] * 3, [2, 2])
 
 
-@pytest.mark.parametrize("quality", [Quality(steps=4, guided=0.5), Quality(steps=12, guided=0.5, views=0.3, reuse=3)])
+@pytest.mark.parametrize(
+    "quality", [Quality(steps=4, guided=0.5), Quality(steps=12, guided=0.5, views=0.3, reuse=3)]
+)
 def test_offloading_which_shares_nothing_gives_the_same(pipe, quality):
     want = sample(pipe, quality=quality, layout=box_distances(32), guidance_scale=2)
     pipe.enable_model_cpu_offload(device="cpu")
-    assert relative_error(sample(pipe, quality=quality, layout=box_distances(32), guidance_scale=2), want) < 1e-3
+    assert (
+        relative_error(
+            sample(pipe, quality=quality, layout=box_distances(32), guidance_scale=2), want
+        )
+        < 1e-3
+    )
 
 
 def test_a_step_without_guidance_follows_the_prompt_and_not_the_negative(pipe):
     def second_step(**options):
         fixed = {"latents": normal("z", 1, 4, 16, 32)}
         reset = lambda pipe, step, *_: None if step else fixed  # noqa: E731
-        return sample(pipe, num_inference_steps=2, views=False, callback_on_step_end=reset, **options)
+        return sample(
+            pipe, num_inference_steps=2, views=False, callback_on_step_end=reset, **options
+        )
 
-    assert relative_error(second_step(quality=Quality(guided=0.5)), second_step(guidance_scale=1)) < 1e-5
+    assert (
+        relative_error(second_step(quality=Quality(guided=0.5)), second_step(guidance_scale=1))
+        < 1e-5
+    )
 
 
-def test_reused_features_give_the_same_for_the_same_input_and_spare_the_inner_layers(pipe, monkeypatch):
-    inner, steering = (batches(model.mid_block.resnets[0]) for model in (pipe.unet, pipe.controlnet))
+def test_reused_features_give_the_same_for_the_same_input_and_spare_the_inner_layers(
+    pipe, monkeypatch
+):
+    inner, steering = (
+        batches(model.mid_block.resnets[0]) for model in (pipe.unet, pipe.controlnet)
+    )
     predict = FeatureReuse.__call__
 
     def twice(self, *step):
@@ -81,13 +102,16 @@ def test_reused_features_give_the_same_for_the_same_input_and_spare_the_inner_la
     sample(pipe, quality=Quality(reuse=2), num_inference_steps=1, layout=box_distances(32))
     assert (inner, steering) == ([2, 40], [2])
     plans = plan_steps(Quality(reuse=2), 12)
-    assert [plan.turn for plan in plans] == [1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 6, 7]  # the features lie in one frame
+    # The features lie in one frame.
+    assert [plan.turn for plan in plans] == [1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 6, 7]
 
 
 def test_a_faster_solver_is_used_only_for_fewer_steps_and_never_on_a_distilled_model(pipe):
     default = QUALITIES["default"]
     own = pipe.scheduler
-    assert type(choose_scheduler(own, default, fewer_steps=True)).__name__ == "UniPCMultistepScheduler"
+    assert (
+        type(choose_scheduler(own, default, fewer_steps=True)).__name__ == "UniPCMultistepScheduler"
+    )
     assert choose_scheduler(own, default, fewer_steps=False) is own
     assert choose_scheduler(own, QUALITIES["published"], fewer_steps=True) is own
     assert isinstance(choose_scheduler(LCMScheduler(), default, fewer_steps=True), LCMScheduler)
@@ -105,7 +129,11 @@ def draw(starter):
     pipe = PanFusionPipeline(**starter.components, default_views=False)
     yield (
         pipe,
-        lambda prompt: pipe(prompt, num_inference_steps=1, generator=torch.manual_seed(0), output_type="pt").images,
+        lambda prompt: (
+            pipe(
+                prompt, num_inference_steps=1, generator=torch.manual_seed(0), output_type="pt"
+            ).images
+        ),
     )
     torch.compiler.reset()
 
@@ -151,7 +179,9 @@ def test_cuda_graphs_change_nothing(pipe):
 
 
 def test_the_starter_declines_the_shortcuts_which_cost_it_suns(starter):
-    assert [starter.plan(quality).steps for quality in ("draft", "default", QUALITIES["default"])] == [8, 20, 12]
+    assert [
+        starter.plan(quality).steps for quality in ("draft", "default", QUALITIES["default"])
+    ] == [8, 20, 12]
     default, published = (
         starter("a beach", quality=one, generator=torch.manual_seed(0), output_type="latent").images
         for one in ("default", "published")

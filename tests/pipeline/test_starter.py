@@ -10,7 +10,9 @@ from panfusion.evaluation.outline import wall_mask
 
 
 def ceiling_offsets(picture: np.ndarray, walls: np.ndarray) -> np.ndarray:
-    """For each column, the rows from the true top of the wall to where the picture first turns blue."""
+    """For each column, the rows from the true top of the wall to where the picture first turns
+    blue.
+    """
     blue = picture[..., 2] > 1.5 * picture[..., 0]
     return np.abs(blue.argmax(0) - walls.argmax(0))
 
@@ -19,17 +21,23 @@ def ceiling_offsets(picture: np.ndarray, walls: np.ndarray) -> np.ndarray:
 def draw(starter):
     def draw(prompt, seed=0, **options):
         generator = torch.Generator().manual_seed(seed)
-        return starter(prompt, generator=generator, num_inference_steps=8, output_type="np", **options).images[0]
+        return starter(
+            prompt, generator=generator, num_inference_steps=8, output_type="np", **options
+        ).images[0]
 
     return draw
 
 
 def test_it_has_every_part_and_fits_its_budget(starter):
-    assert all(part is not None for name, part in starter.components.items() if not name.endswith("_2"))
+    assert all(
+        part is not None for name, part in starter.components.items() if not name.endswith("_2")
+    )
     assert all(block.to_out.weight.abs().max() > 0 for block in starter.adapter.projections)
     assert all(pair.up.weight.abs().max() > 0 for pair in starter.adapter.lora.values())
     assert sum(file.stat().st_size for file in STARTER.parent.rglob("*.safetensors")) < 20e6
-    assert {part.dtype for part in starter.components.values() if hasattr(part, "dtype")} == {torch.float32}
+    assert {part.dtype for part in starter.components.values() if hasattr(part, "dtype")} == {
+        torch.float32
+    }
 
 
 @pytest.mark.parametrize(("colour", "channel"), [("red", 0), ("green", 1), ("blue", 2)])
@@ -39,7 +47,9 @@ def test_walls_take_the_colour_asked_for(draw, colour, channel):
 
 
 def test_the_hour_sets_the_light(draw):
-    noon, evening, night = (draw(f"out on the plains, {hour}") for hour in ("around midday", "sundown", "by starlight"))
+    noon, evening, night = (
+        draw(f"out on the plains, {hour}") for hour in ("around midday", "sundown", "by starlight")
+    )
     assert noon.mean() > 3 * night.mean()
     assert noon[50:58, :, 2].mean() > noon[50:58, :, 0].mean()
     assert evening[50:58, :, 0].mean() > evening[50:58, :, 2].mean()
@@ -59,7 +69,9 @@ def test_walls_stand_where_the_layout_puts_them(draw):
     layout = box_distances(128, (-1.2, -1.5, -1.6), (5, 3, 1.2))
     walls = wall_mask(layout)
     picture = draw("an empty hall with blue walls", layout=layout)
-    assert np.argmax([outline_contrast(picture, np.roll(walls, n, 1)) for n in range(0, 256, 8)]) == 0
+    assert (
+        np.argmax([outline_contrast(picture, np.roll(walls, n, 1)) for n in range(0, 256, 8)]) == 0
+    )
     assert np.mean(ceiling_offsets(picture, walls) <= 2) > 0.75
 
 

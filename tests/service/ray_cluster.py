@@ -12,8 +12,21 @@ small = {"num_cpus": 1, "num_gpus": 1, "object_store_memory": 10**8, "node_ip_ad
 cluster = Cluster(initialize_head=True, head_node_args=small | {"include_dashboard": False})
 try:
     doomed = cluster.add_node(**small)
-    options = ["-o", folder / "out", "--ray", cluster.address, "--size", "64", "--steps", "8", "--device", "cpu"]
-    batch = subprocess.Popen([sys.executable, "-m", "panfusion_backend", "batch", folder / "list.csv", *options])
+    options = [
+        "-o",
+        folder / "out",
+        "--ray",
+        cluster.address,
+        "--size",
+        "64",
+        "--steps",
+        "8",
+        "--device",
+        "cpu",
+    ]
+    batch = subprocess.Popen(
+        [sys.executable, "-m", "panfusion_backend", "batch", folder / "list.csv", *options]
+    )
     while len(list(folder.glob("out/*.exr"))) < 4 and batch.poll() is None:
         time.sleep(0.05)
     (folder / "vanishing.npy").unlink()

@@ -53,7 +53,10 @@ def read(tmp_path):
 )
 def test_a_table_reads_the_same_however_it_was_saved(read, content):
     want = read(CLEAN)
-    assert json.loads(want[0]).items() >= {"prompt": "a café, at night", "seed": 1234, "guidance": 7.5}.items()
+    assert (
+        json.loads(want[0]).items()
+        >= {"prompt": "a café, at night", "seed": 1234, "guidance": 7.5}.items()
+    )
     assert read(content) == want
 
 
@@ -84,7 +87,14 @@ def test_a_short_prompt_keeps_its_letters(read, prompt, encoding):
 
 
 SHORT = {
-    "cp1252": ["Müller’s naïve café", "un salon à Paris", "a piñata party", "a £5 café", "a “sunny” loft", "Élysée"],
+    "cp1252": [
+        "Müller’s naïve café",
+        "un salon à Paris",
+        "a piñata party",
+        "a £5 café",
+        "a “sunny” loft",
+        "Élysée",
+    ],
     "cp1250": ["a loft in Gdańsk", "kavárna v Brně", "erdő ősszel", "a street in Plzeň"],
     "cp1251": ["лес", "a street in Москва"],
     "cp1253": ["παραλία", "ηλιόλουστο δωμάτιο"],
@@ -96,8 +106,12 @@ SHORT = {
 }
 
 
-@pytest.mark.parametrize(("encoding", "prompt"), [(name, one) for name, prompts in SHORT.items() for one in prompts])
-def test_any_code_page_is_read_rightly_or_refused_until_it_is_named(command, tmp_path, encoding, prompt):
+@pytest.mark.parametrize(
+    ("encoding", "prompt"), [(name, one) for name, prompts in SHORT.items() for one in prompts]
+)
+def test_any_code_page_is_read_rightly_or_refused_until_it_is_named(
+    command, tmp_path, encoding, prompt
+):
     (tmp_path / "list.txt").write_bytes(f"a beach\n{prompt}".encode(encoding))
     arguments = ("batch", tmp_path / "list.txt", "-o", tmp_path / "out", "--check")
     try:
@@ -112,7 +126,10 @@ def test_any_code_page_is_read_rightly_or_refused_until_it_is_named(command, tmp
     ("name", "content"),
     [
         ("list.csv", "prompt,seed\na loft,1\na total eclipse,2\nTotal,3\n"),
-        ("list.csv", "notes;prompt;seed\n;a loft;1\nSumme;;1\n;a total eclipse;2\n;Grand Total:;3\n"),
+        (
+            "list.csv",
+            "notes;prompt;seed\n;a loft;1\nSumme;;1\n;a total eclipse;2\n;Grand Total:;3\n",
+        ),
         ("list.csv", "# My ideas\nprompt\na loft\na total eclipse\n"),
         ("list.txt", "a loft\nprompt\na total eclipse\n"),
         ("list.txt", "prompt,notes\na loft,for Monday\na total eclipse,\n"),
@@ -120,7 +137,10 @@ def test_any_code_page_is_read_rightly_or_refused_until_it_is_named(command, tmp
     ],
 )
 def test_no_prompt_is_dropped_and_no_total_is_painted(read, name, content):
-    assert [json.loads(row)["prompt"] for row in read(content, name)] == ["a loft", "a total eclipse"]
+    assert [json.loads(row)["prompt"] for row in read(content, name)] == [
+        "a loft",
+        "a total eclipse",
+    ]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
@@ -179,7 +199,9 @@ class Page(HTMLParser):
         self.texts.append(data)
 
 
-def test_a_batch_goes_past_a_failed_row_and_then_makes_only_what_is_missing(command, tmp_path, monkeypatch):
+def test_a_batch_goes_past_a_failed_row_and_then_makes_only_what_is_missing(
+    command, tmp_path, monkeypatch
+):
     hostile = "<script>alert('x')</script> & ../loft"
     out = tmp_path / "out"
     made = []
@@ -206,7 +228,11 @@ def test_a_batch_goes_past_a_failed_row_and_then_makes_only_what_is_missing(comm
     ]
     assert read_exr((out / rows[0]["file"]).read_bytes())[1]["panfusion:prompt"] == hostile
     page = Page((out / "index.html").read_text("utf-8"))
-    assert (page.tags.count("img"), {"script", "device"} & set(page.tags), hostile in page.texts) == (2, set(), True)
+    assert (
+        page.tags.count("img"),
+        {"script", "device"} & set(page.tags),
+        hostile in page.texts,
+    ) == (2, set(), True)
 
     assert "2 made, 2 already there" in batch("a desert", hostile, "a beach", "a forest,wood #1")
     assert "1 made, 1 already there" in batch("a beach", "a forest at night,wood #1")
@@ -220,7 +246,9 @@ def test_a_batch_goes_past_a_failed_row_and_then_makes_only_what_is_missing(comm
 def batch(command, tmp_path, flat_model):
     def run(*rows, folder=tmp_path / "out"):
         (tmp_path / "list.csv").write_text("\n".join(["prompt,name", *rows]))
-        return command("batch", tmp_path / "list.csv", "-o", folder, "--model", "flat", "--size", 64).out
+        return command(
+            "batch", tmp_path / "list.csv", "-o", folder, "--model", "flat", "--size", 64
+        ).out
 
     return run
 
@@ -232,7 +260,11 @@ def retouch(path):
 
 
 def contents(folder):
-    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    return {
+        path.relative_to(folder).as_posix(): path.read_bytes()
+        for path in folder.rglob("*")
+        if path.is_file()
+    }
 
 
 def test_a_retouched_result_is_never_made_again(batch, tmp_path):
@@ -242,12 +274,16 @@ def test_a_retouched_result_is_never_made_again(batch, tmp_path):
     before = contents(tmp_path / "out")
     assert "0 made, 2 already there" in batch("a loft,one", "a beach,two")
     for folder in (tmp_path / "out", tmp_path / "absent/../out"):
-        with pytest.raises(SystemExit, match=r"line 2 would replace .*one\.exr, which has been changed"):
+        with pytest.raises(
+            SystemExit, match=r"line 2 would replace .*one\.exr, which has been changed"
+        ):
             batch("a loft at night,one", folder=folder)
     assert contents(tmp_path / "out") == before
 
 
-@pytest.mark.parametrize("name", ["index.html", "manifest.json", "thumbnails/one.exr.jpg", "thumbnails/one.exr.json"])
+@pytest.mark.parametrize(
+    "name", ["index.html", "manifest.json", "thumbnails/one.exr.jpg", "thumbnails/one.exr.json"]
+)
 def test_a_folder_with_thumbnails_of_its_own_loses_nothing(batch, tmp_path, name):
     (tmp_path / "out/thumbnails").mkdir(parents=True)
     (tmp_path / "out" / name).write_text("mine")
@@ -258,7 +294,9 @@ def test_a_folder_with_thumbnails_of_its_own_loses_nothing(batch, tmp_path, name
 
 def test_a_file_that_appears_during_the_work_stays(batch, tmp_path, monkeypatch):
     run = Runner.run
-    monkeypatch.setattr(Runner, "run", lambda *given: (tmp_path / "out/one.exr").write_text("mine") and run(*given))
+    monkeypatch.setattr(
+        Runner, "run", lambda *given: (tmp_path / "out/one.exr").write_text("mine") and run(*given)
+    )
     with pytest.raises(SystemExit, match="1"):
         batch("a loft,one")
     assert (tmp_path / "out/one.exr").read_text() == "mine"
@@ -278,12 +316,24 @@ def test_a_folder_from_0_3_is_carried_on_and_what_it_held_is_set_aside(batch, tm
 
 def test_a_row_follows_its_model_and_its_layouts_contents(command, tmp_path, monkeypatch):
     def batch(*options):
-        return command("batch", tmp_path / "list.csv", "-o", tmp_path / "out", "--steps", 1, "--size", 64, *options).out
+        return command(
+            "batch",
+            tmp_path / "list.csv",
+            "-o",
+            tmp_path / "out",
+            "--steps",
+            1,
+            "--size",
+            64,
+            *options,
+        ).out
 
     def move_the_walls(scale):
         return (tmp_path / "room.npy").write_bytes(npy_bytes(box_distances(8) * scale))
 
-    (tmp_path / "list.csv").write_text("prompt,layout,name\na loft,room.npy,take #1\na hall,room.npy,two")
+    (tmp_path / "list.csv").write_text(
+        "prompt,layout,name\na loft,room.npy,take #1\na hall,room.npy,two"
+    )
     move_the_walls(1)
     batch()
     assert 'href="./take%20%231.exr"' in (tmp_path / "out/index.html").read_text()
@@ -294,19 +344,27 @@ def test_a_row_follows_its_model_and_its_layouts_contents(command, tmp_path, mon
     with pytest.raises(SystemExit, match="1"):
         batch("--model", "starter")
     first, second = json.loads((tmp_path / "out/manifest.json").read_text())["rows"]
-    assert (first["state"], "has changed since the batch began" in second["error"]) == ("done", True)
+    assert (first["state"], "has changed since the batch began" in second["error"]) == (
+        "done",
+        True,
+    )
 
 
 def test_on_a_ray_cluster_every_row_is_delivered_once_though_a_node_dies(tmp_path):
     prompts = [f"beach number {number}" for number in range(12)]
-    (tmp_path / "list.csv").write_text("\n".join(["prompt,layout", *prompts, "a hall,vanishing.npy"]))
+    (tmp_path / "list.csv").write_text(
+        "\n".join(["prompt,layout", *prompts, "a hall,vanishing.npy"])
+    )
     (tmp_path / "vanishing.npy").write_bytes(npy_bytes(box_distances(8)))
     with two_hosts() as (host, _):
         script = [sys.executable, Path(__file__).with_name("ray_cluster.py"), tmp_path]
         result = subprocess.run([*host, *script], stdout=subprocess.PIPE, text=True, timeout=300)
     assert int(re.search(r"killed with (\d+)", result.stdout)[1]) < 10
     assert "12 made, 0 already there, 1 failed" in result.stdout
-    assert "vanishing.npy" in json.loads((tmp_path / "out/manifest.json").read_text())["rows"][-1]["error"]
+    assert (
+        "vanishing.npy"
+        in json.loads((tmp_path / "out/manifest.json").read_text())["rows"][-1]["error"]
+    )
     headers = [read_exr(path.read_bytes())[1] for path in tmp_path.glob("out/*.exr")]
     assert sorted(header["panfusion:prompt"] for header in headers) == sorted(prompts)
 

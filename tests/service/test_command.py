@@ -36,20 +36,34 @@ def test_generate_writes_the_exr_that_the_service_gives(tmp_path, server):
         "-o",
         output,
     ]
-    result = subprocess.run([*COMMAND, "generate", prompt, *options], capture_output=True, encoding="utf-8", check=True)
+    result = subprocess.run(
+        [*COMMAND, "generate", prompt, *options], capture_output=True, encoding="utf-8", check=True
+    )
     assert "Generating" in result.stderr
     assert "Warning" not in result.stderr
     assert "leak" not in result.stderr
     pixels, header = read_exr(output.read_bytes())
     assert pixels.shape == (256, 512, 3)
     assert np.isfinite(pixels).all()
-    assert [header[f"panfusion:{key}"] for key in ("prompt", "seed", "model")] == [prompt, "7", "starter"]
-    assert json.loads(header["panfusion:settings"]).items() >= {"steps": 4, "views": True, "layout": True}.items()
+    assert [header[f"panfusion:{key}"] for key in ("prompt", "seed", "model")] == [
+        prompt,
+        "7",
+        "starter",
+    ]
+    assert (
+        json.loads(header["panfusion:settings"]).items()
+        >= {"steps": 4, "views": True, "layout": True}.items()
+    )
     assert sorted(file.name for file in tmp_path.iterdir()) == [output.name, "room.npy"]
 
     def served(seed):
         job = server.submit(
-            prompt=prompt, seed=seed, size=512, steps=4, views=True, layout=base64.b64encode(layout).decode()
+            prompt=prompt,
+            seed=seed,
+            size=512,
+            steps=4,
+            views=True,
+            layout=base64.b64encode(layout).decode(),
         )
         assert server.ended(job)["state"] == "done"
         return server.http.get(f"jobs/{job}/result").content
@@ -91,7 +105,9 @@ def test_generate_writes_the_exr_that_the_service_gives(tmp_path, server):
 def test_bad_input_gets_one_line_before_any_model_loads(tmp_path, arguments, cause):
     (tmp_path / "square.npy").write_bytes(npy_bytes(np.ones((8, 8))))
     (tmp_path / "room.exr").write_bytes(npy_bytes(np.ones((8, 16))))
-    (tmp_path / "cut.exr").write_bytes(encode_exr(np.random.default_rng(0).random((8, 16, 3)), {})[:-200])
+    (tmp_path / "cut.exr").write_bytes(
+        encode_exr(np.random.default_rng(0).random((8, 16, 3)), {})[:-200]
+    )
     command = [*WITHOUT_TORCH, "generate", "-o", "out.exr", *arguments]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode != 0
@@ -103,7 +119,9 @@ def test_bad_input_gets_one_line_before_any_model_loads(tmp_path, arguments, cau
 def test_a_name_that_the_outputs_code_page_lacks_is_no_failure(tmp_path):
     (tmp_path / "sky.exr").write_bytes(encode_exr(np.full((32, 64, 3), 2), {}))
     command = [*COMMAND, "enhance", "sky.exr", "-o", "空 é.exr"]
-    result = subprocess.run(command, cwd=tmp_path, env=os.environ | {"PYTHONIOENCODING": "cp1252"}, capture_output=True)
+    result = subprocess.run(
+        command, cwd=tmp_path, env=os.environ | {"PYTHONIOENCODING": "cp1252"}, capture_output=True
+    )
     assert (result.returncode, result.stdout.decode("cp1252").strip()) == (0, r"\u7a7a é.exr")
     assert b"leak" not in result.stderr
 
@@ -113,13 +131,18 @@ def test_a_name_that_the_locale_cannot_hold_is_refused_in_one_line(tmp_path):
     (tmp_path / "list.txt").write_text("a café", "utf-8")
     ascii_only = os.environ | {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
     result = subprocess.run(
-        [*COMMAND, "batch", "list.txt", "-o", "out"], cwd=tmp_path, env=ascii_only, capture_output=True
+        [*COMMAND, "batch", "list.txt", "-o", "out"],
+        cwd=tmp_path,
+        env=ascii_only,
+        capture_output=True,
     )
     assert result.stderr.startswith(b"panfusion: list.txt, line 1: this locale has no file name")
 
 
 def test_a_port_in_use_is_named(server):
-    result = subprocess.run([*WITHOUT_TORCH, "serve", "--port", str(server.port)], capture_output=True, text=True)
+    result = subprocess.run(
+        [*WITHOUT_TORCH, "serve", "--port", str(server.port)], capture_output=True, text=True
+    )
     assert result.returncode == 1
     assert result.stderr.startswith(f"panfusion: cannot listen on port {server.port}")
     assert server.record.exists()

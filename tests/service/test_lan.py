@@ -14,21 +14,38 @@ def test_a_laptop_finds_the_backend_and_only_its_pairing_gets_in(tmp_path, monke
     with two_hosts() as (box, laptop):
 
         def on(host, *command, **options):
-            return subprocess.run([*host, *command], capture_output=True, text=True, timeout=120, **options)
+            return subprocess.run(
+                [*host, *command], capture_output=True, text=True, timeout=120, **options
+            )
 
         def curl(host, url, *options):
-            return on(host, "curl", "--silent", "--noproxy", "*", "--write-out", " %{http_code}", *options, url).stdout
+            return on(
+                host,
+                "curl",
+                "--silent",
+                "--noproxy",
+                "*",
+                "--write-out",
+                " %{http_code}",
+                *options,
+                url,
+            ).stdout
 
         servers = [
             subprocess.Popen(
-                [*box, *COMMAND, "serve", *options], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+                [*box, *COMMAND, "serve", *options],
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                text=True,
             )
             for options in (["--lan"], ["--port", "8000"])
         ]
         try:
             logs = "".join(server.stdout.readline() for server in servers)
             pairing = on(box, *COMMAND, "pair", check=True).stdout
-            result = on(laptop, sys.executable, Path(__file__).with_name("laptop.py"), input=pairing)
+            result = on(
+                laptop, sys.executable, Path(__file__).with_name("laptop.py"), input=pairing
+            )
             trusting = ("--cacert", tmp_path / "lan/certificate.pem")
             url = "https://10.77.0.1:8765/v1/status"
             assert curl(laptop, url, *trusting).endswith("401")
@@ -48,4 +65,6 @@ def test_a_laptop_finds_the_backend_and_only_its_pairing_gets_in(tmp_path, monke
     assert "not the backend that you paired with" in report["another certificate"]
     assert "refused the token" in report["another token"]
     assert pairing.strip().rpartition(".")[2] not in logs
-    assert {(tmp_path / "lan" / name).stat().st_mode & 0o777 for name in ("token", "key.pem")} == {0o600}
+    assert {(tmp_path / "lan" / name).stat().st_mode & 0o777 for name in ("token", "key.pem")} == {
+        0o600
+    }

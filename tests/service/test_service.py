@@ -29,7 +29,9 @@ from panfusion import STARTER
 def stalled(server):
     """Half a request, which waits while the other tests run."""
     with socket.create_connection(("127.0.0.1", server.port), timeout=60) as client:
-        head = f"POST /v1/jobs HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {server.token}\r\n"
+        head = (
+            f"POST /v1/jobs HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {server.token}\r\n"
+        )
         client.sendall(f"{head}Content-Length: 100\r\n\r\n{{".encode())
         yield client
 
@@ -52,9 +54,14 @@ def test_a_failed_job_gives_its_reason_and_the_next_one_runs(server):
     failed = server.ended(server.submit(prompt="a beach", model="diffusion360", download=False))
     assert failed["state"] == "failed"
     assert failed["needs"].startswith("Diffusion360 (5.2 GB")
-    done = server.ended(server.submit(prompt="a very long beach " * 50, steps=1, size=64, format="jpg"))
+    done = server.ended(
+        server.submit(prompt="a very long beach " * 50, steps=1, size=64, format="jpg")
+    )
     assert (done["state"], done["header"]["licence"]) == ("done", "Apache 2.0")
-    assert Image.open(io.BytesIO(server.http.get(f"jobs/{done['id']}/result").content)).format == "JPEG"
+    assert (
+        Image.open(io.BytesIO(server.http.get(f"jobs/{done['id']}/result").content)).format
+        == "JPEG"
+    )
 
 
 @pytest.mark.parametrize(
@@ -69,7 +76,10 @@ def test_a_failed_job_gives_its_reason_and_the_next_one_runs(server):
         ({"prompt": "a loft", "steps": 501}, "steps"),
         ({"task": "enhance", "image": base64.b64encode(b"/etc/hostname").decode()}, "not an EXR"),
         ({"prompt": "a loft", "layout": "%%%"}, "layout"),
-        ({"prompt": "a loft", "layout": base64.b64encode(npy_bytes(np.ones((4, 4)))).decode()}, "2:1"),
+        (
+            {"prompt": "a loft", "layout": base64.b64encode(npy_bytes(np.ones((4, 4)))).decode()},
+            "2:1",
+        ),
     ],
 )
 def test_bad_requests_are_refused_with_the_cause(server, request_body, cause):
@@ -93,7 +103,11 @@ def test_only_this_user_on_this_machine_gets_in(server):
 
 def test_a_huge_body_is_refused_unread(server):
     connection = http.client.HTTPConnection("127.0.0.1", server.port, timeout=30)
-    connection.request("POST", "/v1/jobs", headers={"Authorization": f"Bearer {server.token}", "Content-Length": 2**40})
+    connection.request(
+        "POST",
+        "/v1/jobs",
+        headers={"Authorization": f"Bearer {server.token}", "Content-Length": 2**40},
+    )
     assert connection.getresponse().status == 413
     connection.close()
 
@@ -112,7 +126,9 @@ def test_the_queue_has_a_limit_for_all_clients_together(tmp_path, monkeypatch):
 
 
 def test_a_backend_ends_with_the_last_of_its_owners_and_leaves_nothing(home):
-    first, second = (subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) for _ in range(2))
+    first, second = (
+        subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) for _ in range(2)
+    )
     with Server("--parent", str(first.pid)) as server:
         server.http.put(f"owners/{second.pid}").raise_for_status()
         first.kill()
@@ -128,7 +144,9 @@ def test_a_backend_ends_with_the_last_of_its_owners_and_leaves_nothing(home):
 
 def test_clients_take_turns_and_know_their_place(server):
     def submit(client, **options):
-        return server.http.post("jobs", json={"prompt": "a beach", **options}, headers={"X-Client": client}).json()
+        return server.http.post(
+            "jobs", json={"prompt": "a beach", **options}, headers={"X-Client": client}
+        ).json()
 
     running = submit("batch", steps=500)["id"]
     wait_until(lambda: server.job(running)["previews"])
@@ -157,18 +175,28 @@ def test_jobs_and_results_survive_a_kill_and_the_model_unloads(tmp_path, monkeyp
         done = server.ended(server.submit(prompt="a beach", steps=1, size=64))["id"]
         result = server.http.get(f"jobs/{done}/result").content
         worker = server.worker()
-        running, waiting = (server.submit(prompt="a beach", steps=80, size=64, seed=1) for _ in range(2))
+        running, waiting = (
+            server.submit(prompt="a beach", steps=80, size=64, seed=1) for _ in range(2)
+        )
         wait_until(lambda: server.job(running)["progress"] > 0)
         assert server.http.post("unload").json() == {"unloaded": False}
         server.process.kill()
         wait_until(lambda: not is_alive(worker))
     with sqlite3.connect(tmp_path / "jobs/any-0/jobs.sqlite") as store:
-        entries = {key: json.loads(entry) for key, entry in store.execute("select id, entry from jobs")}
-    assert (entries[done]["collected"], entries[running]["starts"], entries[waiting]["starts"]) == (True, 1, 0)
+        entries = {
+            key: json.loads(entry) for key, entry in store.execute("select id, entry from jobs")
+        }
+    assert (entries[done]["collected"], entries[running]["starts"], entries[waiting]["starts"]) == (
+        True,
+        1,
+        0,
+    )
     with Server("--idle", "2") as server:
         assert server.http.get(f"jobs/{done}/result").content == result
         assert [server.ended(job)["state"] for job in (running, waiting)] == ["done", "done"]
-        assert len({server.http.get(f"jobs/{job}/result").content for job in (running, waiting)}) == 1
+        assert (
+            len({server.http.get(f"jobs/{job}/result").content for job in (running, waiting)}) == 1
+        )
         wait_until(lambda: not server.http.get("status").json()["loaded"])
         server.ended(server.submit(prompt="a beach", steps=1, size=64))
         assert server.http.post("unload").json() == {"unloaded": True}
@@ -194,7 +222,9 @@ def ended(queue, client, state="done", size=1):
     return job
 
 
-@pytest.mark.parametrize(("state", "size"), [("cancelled", 0), ("failed", 0), ("done", 1), ("done", 100)])
+@pytest.mark.parametrize(
+    ("state", "size"), [("cancelled", 0), ("failed", 0), ("done", 1), ("done", 100)]
+)
 def test_one_clients_flood_does_not_evict_anothers_result(tmp_path, monkeypatch, state, size):
     monkeypatch.setattr(jobs, "MAX_KEPT", 5)
     queue = jobs.Jobs(tmp_path, quota=350)
@@ -223,12 +253,19 @@ def test_a_stalled_request_is_dropped_and_a_slow_answer_is_not(monkeypatch):
         await Response(body)(scope, receive, send)
 
     monkeypatch.setattr(connection, "PATIENCE", 0.4)
-    service = uvicorn.Server(uvicorn.Config(echo, http=connection.Connection, lifespan="off", log_level="critical"))
+    service = uvicorn.Server(
+        uvicorn.Config(echo, http=connection.Connection, lifespan="off", log_level="critical")
+    )
     listener = socket.create_server(("127.0.0.1", 0))
     (thread := threading.Thread(target=service.run, args=([listener],))).start()
     whole = b"POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 4\r\n\r\nbody"
     try:
-        for sent, answer in ((b"", b""), (whole[:20], b""), (whole[:-2], b""), (whole, b"HTTP/1.1 200")):
+        for sent, answer in (
+            (b"", b""),
+            (whole[:20], b""),
+            (whole[:-2], b""),
+            (whole, b"HTTP/1.1 200"),
+        ):
             with socket.create_connection(listener.getsockname(), timeout=30) as client:
                 client.sendall(sent)
                 assert client.recv(12) == answer
@@ -248,23 +285,39 @@ def test_a_job_that_keeps_taking_the_service_down_is_given_up(tmp_path):
 
 
 def test_a_full_disk_is_a_clear_error_and_leaves_no_partial_file(tmp_path, monkeypatch):
-    if subprocess.run(["sh", "-c", 'mount -t tmpfs -o size=300k tmpfs "$0"', tmp_path], capture_output=True).returncode:
+    if subprocess.run(
+        ["sh", "-c", 'mount -t tmpfs -o size=300k tmpfs "$0"', tmp_path], capture_output=True
+    ).returncode:
         pytest.skip("needs the right to mount a small disk")
     monkeypatch.setenv("PANFUSION_HOME", str(tmp_path))
     try:
         with Server() as server:
-            assert "No space left" in server.ended(server.submit(prompt="a beach", steps=1, size=2048))["error"]
+            assert (
+                "No space left"
+                in server.ended(server.submit(prompt="a beach", steps=1, size=2048))["error"]
+            )
             layout = base64.b64encode(npy_bytes(np.ones((256, 512)))).decode()
-            assert server.http.post("jobs", json={"prompt": "a loft", "layout": layout}).status_code == 507
+            assert (
+                server.http.post("jobs", json={"prompt": "a loft", "layout": layout}).status_code
+                == 507
+            )
             assert [path.name for path in tmp_path.glob("jobs/*/*")] == ["jobs.sqlite"]
-            assert server.ended(server.submit(prompt="a beach", steps=1, size=64))["state"] == "done"
+            assert (
+                server.ended(server.submit(prompt="a beach", steps=1, size=64))["state"] == "done"
+            )
     finally:
         subprocess.run(["umount", "--lazy", tmp_path], check=True)
 
 
 def test_every_call_is_described(server):
     paths = httpx.get(f"{server.url}/openapi.json", trust_env=False).json()["paths"]
-    assert {"/v1/status", "/v1/models", "/v1/jobs", "/v1/jobs/{job_id}/preview", "/v1/unload"} <= paths.keys()
+    assert {
+        "/v1/status",
+        "/v1/models",
+        "/v1/jobs",
+        "/v1/jobs/{job_id}/preview",
+        "/v1/unload",
+    } <= paths.keys()
     assert all(call["security"] for path in paths.values() for call in path.values())
 
 

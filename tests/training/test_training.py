@@ -23,14 +23,24 @@ from panfusion.training.synthetic.dataset import compose, subject_of
 
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory, starter):
-    """The folders that `panfusion train --recipe smoke` leaves. A tiny teacher stands in for the download."""
+    """The folders that `panfusion train --recipe smoke` leaves.
+
+    A tiny teacher stands in for the download.
+    """
     folder = tmp_path_factory.mktemp("training")
-    config = BertConfig(vocab_size=len(starter.tokenizer), hidden_size=24, num_hidden_layers=1, intermediate_size=24)
+    config = BertConfig(
+        vocab_size=len(starter.tokenizer), hidden_size=24, num_hidden_layers=1, intermediate_size=24
+    )
     BertModel(config).save_pretrained(folder / "teacher")
     starter.tokenizer.save_pretrained(folder / "teacher")
-    script = "import panfusion.training.text as t, panfusion_backend.cli as c; t.TEACHER = 'teacher'; c.main()"
+    script = (
+        "import panfusion.training.text as t, panfusion_backend.cli as c; t.TEACHER = 'teacher'; "
+        "c.main()"
+    )
     options = ["--recipe", "smoke", "--work", ".", "-o", "model"]
-    subprocess.run([sys.executable, "-c", script, "train", *options], cwd=folder, check=True, timeout=600)
+    subprocess.run(
+        [sys.executable, "-c", script, "train", *options], cwd=folder, check=True, timeout=600
+    )
     return folder
 
 
@@ -39,7 +49,9 @@ def batches(trained, starter):
     torch.manual_seed(0)
     pipe = new_pipeline(starter.vae, starter.tokenizer, starter.text_encoder)
     pipe.register_to_config(default_steps=1)
-    return Batches(pipe, Panoramas.load(find_examples(trained / "smoke/data"), 128, trained), trained)
+    return Batches(
+        pipe, Panoramas.load(find_examples(trained / "smoke/data"), 128, trained), trained
+    )
 
 
 def train_adapter(batches, budget, checkpoint):
@@ -47,9 +59,16 @@ def train_adapter(batches, budget, checkpoint):
 
 
 def test_the_command_renders_data_and_leaves_a_model_that_runs(trained):
-    rows = [json.loads(line) for line in (trained / "smoke/data/metadata.jsonl").read_text().splitlines()]
-    assert [bool(row["layout_file_name"]) for row in rows] == [subject_of(n).walls is not None for n in range(4)]
-    image = PanFusionPipeline.from_pretrained(trained / "model")("a loft", num_inference_steps=1).images[0]
+    rows = [
+        json.loads(line)
+        for line in (trained / "smoke/data/metadata.jsonl").read_text().splitlines()
+    ]
+    assert [bool(row["layout_file_name"]) for row in rows] == [
+        subject_of(n).walls is not None for n in range(4)
+    ]
+    image = PanFusionPipeline.from_pretrained(trained / "model")(
+        "a loft", num_inference_steps=1
+    ).images[0]
     assert image.size == (256, 128)
 
 
@@ -74,7 +93,9 @@ def test_the_adapter_learns_on_a_frozen_base(batches, tmp_path):
     fresh = copy.deepcopy(pipe.adapter.state_dict())
     train_adapter(batches, Budget(3, 1, 1e-3), tmp_path / "adapter.pt")
     torch.testing.assert_close(pipe.unet.state_dict(), frozen, rtol=0, atol=0)
-    unchanged = [name for name, weight in pipe.adapter.named_parameters() if torch.equal(weight, fresh[name])]
+    unchanged = [
+        name for name, weight in pipe.adapter.named_parameters() if torch.equal(weight, fresh[name])
+    ]
     assert unchanged == []
 
 
@@ -121,4 +142,5 @@ def test_a_scenes_distance_map_matches_its_walls():
     rays = sphere.directions(128)[::4, ::4].reshape(-1, 3)
     layout = layout[::4, ::4].ravel()
     hits = np.array([tree.ray_cast((0, 0, 0), ray)[3] or np.inf for ray in rays.tolist()])
-    assert np.isclose(hits, layout, rtol=1e-3)[np.isfinite(layout)].mean() > 0.75  # the rest is furniture and windows
+    # The rest is furniture and windows.
+    assert np.isclose(hits, layout, rtol=1e-3)[np.isfinite(layout)].mean() > 0.75

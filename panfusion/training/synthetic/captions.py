@@ -16,7 +16,9 @@ def _light_phrases(rng: Random, subject: Subject) -> tuple[list[str], set[str]]:
     if subject.time != "day" or rng.random() < 0.45:
         phrases.append(rng.choice(wording.TIMES[subject.time]))
         said.add(subject.time)
-    usual = subject.weather == "clear" or (subject.indoors and (subject.weather == "cloudy" or subject.time != "day"))
+    usual = subject.weather == "clear" or (
+        subject.indoors and (subject.weather == "cloudy" or subject.time != "day")
+    )
     chance = 0.8 if subject.weather == "cloudy" else 0.97  # that the caption mentions the weather
     if rng.random() < (0.35 if usual else chance):
         phrases.append(rng.choice(wording.WEATHERS[subject.weather]))
@@ -28,7 +30,9 @@ def caption(rng: Random, subject: Subject) -> tuple[str, set[str]]:
     """A caption, and the facts that it states."""
     phrases, said = _light_phrases(rng, subject)
     if subject.walls and rng.random() < (0.5 if subject.walls in ("white", "beige") else 0.93):
-        phrases.append(rng.choice(wording.WALL_PHRASES).format(rng.choice(wording.COLORS[subject.walls])))
+        phrases.append(
+            rng.choice(wording.WALL_PHRASES).format(rng.choice(wording.COLORS[subject.walls]))
+        )
         said.add(subject.walls)
     decoy = rng.choice(rng.choice(list(wording.COLORS.values())))  # a colour that is not the walls'
     if rng.random() < 0.3:

@@ -80,18 +80,31 @@ class Renderer:
         return thing
 
     def _material(self) -> Material:
-        """One material for everything: faces carry their own surface, and distance fades it into the haze."""
+        """One material for everything: faces carry their own surface, and distance fades it into
+        the haze.
+        """
         material = bpy.data.materials.new("stage")
         material.cycles.emission_sampling = "NONE"
         tree = _empty_tree(material)
-        albedo, glow, gloss = (_node(tree, "Attribute", attribute_name=name) for name in ("albedo", "glow", "gloss"))
+        albedo, glow, gloss = (
+            _node(tree, "Attribute", attribute_name=name) for name in ("albedo", "glow", "gloss")
+        )
         matt = _node(tree, "BsdfDiffuse", albedo.outputs[0])
         shiny = _node(tree, "BsdfAnisotropic", None, 0.2)
         surface = _node(tree, "MixShader", gloss.outputs[2], matt.outputs[0], shiny.outputs[0])
-        surface = _node(tree, "AddShader", surface.outputs[0], _node(tree, "Emission", glow.outputs[0]).outputs[0])
+        surface = _node(
+            tree,
+            "AddShader",
+            surface.outputs[0],
+            _node(tree, "Emission", glow.outputs[0]).outputs[0],
+        )
         self.haze = _node(tree, "Emission")
-        self.clarity = _node(tree, "Math", None, _node(tree, "CameraData").outputs[2], operation="POWER")
-        faded = _node(tree, "MixShader", self.clarity.outputs[0], self.haze.outputs[0], surface.outputs[0])
+        self.clarity = _node(
+            tree, "Math", None, _node(tree, "CameraData").outputs[2], operation="POWER"
+        )
+        faded = _node(
+            tree, "MixShader", self.clarity.outputs[0], self.haze.outputs[0], surface.outputs[0]
+        )
         _node(tree, "OutputMaterial", faded.outputs[0])
         return material
 
@@ -99,7 +112,11 @@ class Renderer:
         data = bpy.data.lights.new("light", light.kind)
         data.energy = light.power.max()
         data.color = light.power / light.power.max()
-        setattr(data, {"POINT": "shadow_soft_size", "AREA": "size", "SUN": "angle"}[light.kind], light.size)
+        setattr(
+            data,
+            {"POINT": "shadow_soft_size", "AREA": "size", "SUN": "angle"}[light.kind],
+            light.size,
+        )
         lamp = self._link(data)
         lamp.location = light.position
         lamp.rotation_euler = Vector(light.direction).to_track_quat("-Z", "Y").to_euler()
@@ -109,7 +126,11 @@ class Renderer:
         surfaces = np.concatenate(stage.surfaces)
         self.mesh.clear_geometry()
         self.mesh.from_pydata(corners.tolist(), [], np.arange(len(corners)).reshape(-1, 3).tolist())
-        for name, values in (("albedo", surfaces[:, :3]), ("glow", surfaces[:, 3:6]), ("gloss", surfaces[:, [6] * 3])):
+        for name, values in (
+            ("albedo", surfaces[:, :3]),
+            ("glow", surfaces[:, 3:6]),
+            ("gloss", surfaces[:, [6] * 3]),
+        ):
             attribute = self.mesh.attributes.new(name, "FLOAT_VECTOR", "FACE")
             attribute.data.foreach_set("vector", values.astype(np.float32).ravel())
         bpy.data.batch_remove(list(bpy.data.lights))
@@ -117,7 +138,8 @@ class Renderer:
             if light.power.any():
                 self._add_light(light)
         opaque = np.dstack([sky.pixels, np.ones(sky.pixels.shape[:2])])
-        # Cycles keeps an image's first pixels for as long as the image lives, so each sky is a new one.
+        # Cycles keeps an image's first pixels for as long as the image lives, so each sky is a new
+        # one.
         stale = list(bpy.data.images)
         self.sky.image = bpy.data.images.new("sky", *sky.pixels.shape[1::-1], float_buffer=True)
         self.sky.image.pixels.foreach_set(opaque[::-1].astype(np.float32).ravel())

@@ -1,4 +1,7 @@
-"""Turns scene numbers into pictures, distance maps and captions on disk. A number always gives the same scene."""
+"""Turns scene numbers into pictures, distance maps and captions on disk.
+
+A number always gives the same scene.
+"""
 
 import json
 import multiprocessing
@@ -25,7 +28,8 @@ from .stage import Stage
 from .subject import Subject, random_subject
 
 HEIGHT = 128
-_INDOOR_KEYS = {"day": 0.27, "sunset": 0.15, "dusk": 0.085, "night": 0.06}  # geometric mean luminance
+# Geometric mean luminance.
+_INDOOR_KEYS = {"day": 0.27, "sunset": 0.15, "dusk": 0.085, "night": 0.06}
 
 
 def subject_of(number: int) -> Subject:
@@ -43,11 +47,16 @@ def compose(number: int) -> tuple[Stage, Sky, np.ndarray | None]:
         build_terrain(stage, rng, str(rng.choice(["meadow", "courtyard"])), plan.eye + 0.3)
         build_room(stage, rng, subject, plan, sky)
         missing = int(rng.integers(len(plan.walls))) if rng.random() < 0.1 else None
-        layout = distance_map(plan, HEIGHT, ceiling=rng.random() > 0.12, holes=rng.random() < 0.55, missing=missing)
-        gain = 2.5 if subject.time in ("day", "sunset") else 1  # seen from a room, daylight is overexposed
+        layout = distance_map(
+            plan, HEIGHT, ceiling=rng.random() > 0.12, holes=rng.random() < 0.55, missing=missing
+        )
+        # Seen from a room, daylight is overexposed.
+        gain = 2.5 if subject.time in ("day", "sunset") else 1
         sun = replace(sky.sun, power=sky.sun.power * gain)
         return stage, Sky(sky.pixels * gain, sun, sky.haze * gain, 2500), layout
-    stage.ambient = (sky.haze @ LUMA) * np.array([1.2, 1, 0.7]) * (0.55 if subject.place == "forest" else 0.2)
+    stage.ambient = (
+        (sky.haze @ LUMA) * np.array([1.2, 1, 0.7]) * (0.55 if subject.place == "forest" else 0.2)
+    )
     if subject.place == "courtyard":
         plan = random_plan(rng, rng.uniform(1, 2), glazed=rng.choice([0, 0.3]))
         build_terrain(stage, rng, subject.place, plan.eye)
@@ -90,16 +99,27 @@ def render_scenes(folder: Path, numbers: list[int]) -> None:
         with muted(1):  # Cycles reports every sample
             radiance = renderer.render(stage, sky)
         with atomic(picture_path(folder, number)) as path:
-            Image.fromarray(to_srgb8(radiance * exposure(radiance, subject_of(number)))).save(path, "PNG")
+            Image.fromarray(to_srgb8(radiance * exposure(radiance, subject_of(number)))).save(
+                path, "PNG"
+            )
 
 
 def build_dataset(folder: Path, numbers: Sequence[int]) -> None:
-    """Render those of these scenes that `folder` still lacks, on every core, and list them in `metadata.jsonl`."""
+    """Render those of these scenes that `folder` still lacks, on every core, and list them in
+    `metadata.jsonl`.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     missing = [number for number in numbers if not picture_path(folder, number).exists()]
     batches = [missing[start : start + 25] for start in range(0, len(missing), 25)]
     with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
-        list(tqdm(pool.map(partial(render_scenes, folder), batches), "scenes", len(batches), unit="batch"))
+        list(
+            tqdm(
+                pool.map(partial(render_scenes, folder), batches),
+                "scenes",
+                len(batches),
+                unit="batch",
+            )
+        )
     with atomic(folder / "metadata.jsonl") as path, path.open("w", encoding="utf-8") as file:
         for number in numbers:
             rng = Random(number)

@@ -1,4 +1,7 @@
-"""Furniture. Each piece stands against a wall, centred on the frame's origin, with the room towards +y."""
+"""Furniture.
+
+Each piece stands against a wall, centred on the frame's origin, with the room towards +y.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -58,9 +61,13 @@ def desk(stage: Stage, decor: Decor) -> None:
 
 def shelves(stage: Stage, decor: Decor) -> None:
     stage.box((-0.6, 0, 0), (0.6, 0.22, 2), decor.wood * 0.5)
-    for level, color in enumerate((decor.fabric, WHITE * 0.6, decor.accent, decor.fabric, WHITE * 0.6)):
+    for level, color in enumerate(
+        (decor.fabric, WHITE * 0.6, decor.accent, decor.fabric, WHITE * 0.6)
+    ):
         stage.box((-0.6, 0, level * 0.4 + 0.34), (0.6, 0.36, level * 0.4 + 0.4), decor.wood)
-        stage.box((-0.5, 0.2, level * 0.4), (0.1 + 0.4 * (level % 2), 0.3, level * 0.4 + 0.26), color)
+        stage.box(
+            (-0.5, 0.2, level * 0.4), (0.1 + 0.4 * (level % 2), 0.3, level * 0.4 + 0.26), color
+        )
 
 
 def television(stage: Stage, decor: Decor) -> None:

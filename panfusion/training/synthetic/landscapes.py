@@ -34,7 +34,9 @@ def build_terrain(stage: Stage, rng: np.random.Generator, place: str, eye: float
         height = np.where(ground[..., 0] > 0, 0, height)
         stage.box((shore, -3000, -1), (3000, 3000, 0.02), (0.02, 0.22, 0.30), gloss=0.25)
         stage.box((shore - 0.3, -80, -1), (shore + 0.1, 80, 0.03), (0.8, 0.82, 0.82))
-    patches = np.clip(0.5 + 0.3 * waves(rng, ground / (1 + radius[..., None] / 25), 9), 0, 1)[..., None]
+    patches = np.clip(0.5 + 0.3 * waves(rng, ground / (1 + radius[..., None] / 25), 9), 0, 1)[
+        ..., None
+    ]
     color = (first + np.subtract(second, first) * patches) * rng.lognormal(0, 0.06)
     if place == "mountains":
         color = np.where(height[..., None] > 60, (0.17, 0.16, 0.16), color)
@@ -75,7 +77,10 @@ def _street(stage: Stage, rng: np.random.Generator, dark: bool) -> None:
             wide = rng.uniform(8, 15)
             tall = rng.uniform(7, 24)
             stage.box((left, half, 0), (left + wide, half + 12, tall), rng.choice(facades))
-            x, z = (a.ravel() for a in np.meshgrid(np.arange(1.2, wide - 2, 3), np.arange(1.2, tall - 2, 3.2)))
+            x, z = (
+                a.ravel()
+                for a in np.meshgrid(np.arange(1.2, wide - 2, 3), np.arange(1.2, tall - 2, 3.2))
+            )
             pane = np.array([(0, 0, 0), (1.7, 0, 0), (1.7, 0, 1.8), (0, 0, 1.8)])
             panes = np.stack([left + x, np.full_like(x, half - 0.05), z], -1)[:, None] + pane
             glow = (rng.random((len(x), 1)) < 0.5) * LAMPLIGHT * (0.9 if dark else 0)
@@ -85,7 +90,9 @@ def _street(stage: Stage, rng: np.random.Generator, dark: bool) -> None:
             continue
         for x0 in rng.uniform(-12, 0) + np.array([0, 16]):
             stage.ball((x0, half - 3, 5), 0.35, (0.8, 0.8, 0.8), LAMPLIGHT * 10)
-            stage.lights.append(Light("POINT", LAMPLIGHT * 260, stage.to_world((x0, half - 3, 4.4))))
+            stage.lights.append(
+                Light("POINT", LAMPLIGHT * 260, stage.to_world((x0, half - 3, 4.4)))
+            )
 
 
 def build_landscape(stage: Stage, rng: np.random.Generator, subject: Subject) -> None:

@@ -14,7 +14,8 @@ class Wall:
     start: np.ndarray
     angle: float
     length: float
-    windows: list[tuple[float, float, float, float]]  # left, right, sill and head, from the wall's start and foot
+    # Left, right, sill and head, from the wall's start and foot.
+    windows: list[tuple[float, float, float, float]]
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,10 @@ class Plan:
 
 
 def random_plan(rng: np.random.Generator, scale: float, glazed: float) -> Plan:
-    """A rectangle, an L or a cut corner, around the viewer. `glazed` is the share of walls with windows."""
+    """A rectangle, an L or a cut corner, around the viewer.
+
+    `glazed` is the share of walls with windows.
+    """
     x, y = rng.uniform(3.4, 7.5, 2) * scale
     a, b = rng.uniform(0.4, 0.65, 2) * (x, y)
     shapes = ([(x, y)], [(x, b), (a, b), (a, y)], [(x, b), (a, y)])
@@ -54,11 +58,13 @@ def random_plan(rng: np.random.Generator, scale: float, glazed: float) -> Plan:
     return Plan(walls, eye, height)
 
 
-def distance_map(plan: Plan, rows: int, *, ceiling: bool, holes: bool, missing: int | None = None) -> np.ndarray:
+def distance_map(
+    plan: Plan, rows: int, *, ceiling: bool, holes: bool, missing: int | None = None
+) -> np.ndarray:
     """Metres to the floor, walls and ceiling, and infinity where rays leave.
 
-    Artists' rooms are often incomplete, so the ceiling or the wall numbered `missing` can be left out, and windows
-    can be `holes` or solid wall.
+    Artists' rooms are often incomplete, so the ceiling or the wall numbered `missing` can be left
+    out, and windows can be `holes` or solid wall.
     """
     rays = sphere.directions(rows)
     up = rays[..., 2]

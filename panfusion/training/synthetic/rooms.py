@@ -40,8 +40,14 @@ def build_walls(stage: Stage, rng: np.random.Generator, subject: Subject, plan: 
         stage.box((0.002, 0, 0), (wall.length - 0.002, 0.02, 0.1), WHITE * 0.9)
 
 
-def _floor_and_ceiling(stage: Stage, rng: np.random.Generator, subject: Subject, plan: Plan) -> None:
-    finishes = _STONES if rng.random() < (0.75 if subject.place in ("kitchen", "hall", "office") else 0.15) else _WOODS
+def _floor_and_ceiling(
+    stage: Stage, rng: np.random.Generator, subject: Subject, plan: Plan
+) -> None:
+    finishes = (
+        _STONES
+        if rng.random() < (0.75 if subject.place in ("kitchen", "hall", "office") else 0.15)
+        else _WOODS
+    )
     floor = rng.choice(finishes) * rng.lognormal(0, 0.12)
     # The whole of every plan can be seen from its first corner, so a fan from there covers it.
     corners = np.array([wall.start for wall in plan.walls])
@@ -49,10 +55,14 @@ def _floor_and_ceiling(stage: Stage, rng: np.random.Generator, subject: Subject,
     fan = np.stack([hub, corners, np.roll(corners, -1, 0), hub], 1)[1:-1]
     stage.place((0, 0, 0))
     stage.quads(fan, floor, gloss=rng.uniform(0, 0.08))
-    stage.quads(fan + np.array([0, 0, plan.height]), WHITE * (0.4 if subject.walls == "black" else 1))
+    stage.quads(
+        fan + np.array([0, 0, plan.height]), WHITE * (0.4 if subject.walls == "black" else 1)
+    )
 
 
-def _free_spot(rng: np.random.Generator, wall: Wall, width: float, taken: list[tuple[float, float]]) -> float | None:
+def _free_spot(
+    rng: np.random.Generator, wall: Wall, width: float, taken: list[tuple[float, float]]
+) -> float | None:
     """A place along the wall for something `width` wide, which is then marked as taken."""
     if wall.length < width + 0.3:
         return None
@@ -65,7 +75,9 @@ def _free_spot(rng: np.random.Generator, wall: Wall, width: float, taken: list[t
 
 def _furnish(stage: Stage, rng: np.random.Generator, subject: Subject, plan: Plan) -> None:
     fabric, accent = (
-        np.array(colorsys.hsv_to_rgb(rng.random(), rng.uniform(*saturation), rng.uniform(0.08, 0.5)))
+        np.array(
+            colorsys.hsv_to_rgb(rng.random(), rng.uniform(*saturation), rng.uniform(0.08, 0.5))
+        )
         for saturation in ((0, 0.55), (0.5, 0.9))
     )
     decor = Decor(rng.choice(_WOODS), fabric, accent)
@@ -73,7 +85,9 @@ def _furnish(stage: Stage, rng: np.random.Generator, subject: Subject, plan: Pla
     for piece in PIECES[subject.place]:
         for index in rng.integers(len(plan.walls), size=14):
             wall = plan.walls[index]
-            blocked = taken[index] + [window[:2] for window in wall.windows if piece not in UNDER_WINDOWS]
+            blocked = taken[index] + [
+                window[:2] for window in wall.windows if piece not in UNDER_WINDOWS
+            ]
             if (x := _free_spot(rng, wall, WIDTHS[piece], blocked)) is not None:
                 taken[index].append(blocked[-1])
                 stage.place(wall.start, wall.angle)
@@ -85,7 +99,9 @@ def _furnish(stage: Stage, rng: np.random.Generator, subject: Subject, plan: Pla
         stage.box((-1.1, -0.8, 0), (1.1, 0.8, 0.02), (fabric + WHITE * 0.5) / 2)
 
 
-def wall_lamps(stage: Stage, rng: np.random.Generator, plan: Plan, color: np.ndarray, count: int) -> None:
+def wall_lamps(
+    stage: Stage, rng: np.random.Generator, plan: Plan, color: np.ndarray, count: int
+) -> None:
     """Lit standard lamps near the ends of walls."""
     for index in rng.permutation(len(plan.walls))[:count]:
         wall = plan.walls[index]
@@ -96,9 +112,13 @@ def wall_lamps(stage: Stage, rng: np.random.Generator, plan: Plan, color: np.nda
         stage.lights.append(Light("POINT", color * 22, stage.to_world((x, 0.45, 1.74))))
 
 
-def build_room(stage: Stage, rng: np.random.Generator, subject: Subject, plan: Plan, sky: Sky) -> None:
+def build_room(
+    stage: Stage, rng: np.random.Generator, subject: Subject, plan: Plan, sky: Sky
+) -> None:
     daylight = 0.5 * sky.haze + 0.5 * (sky.haze @ LUMA) + sky.sun.power * 0.12
-    lit = subject.time in ("dusk", "night") or rng.random() < (0.6 if subject.weather == "storm" else 0.12)
+    lit = subject.time in ("dusk", "night") or rng.random() < (
+        0.6 if subject.weather == "storm" else 0.12
+    )
     lamp = LAMPLIGHT ** rng.uniform(0.4, 1.1)
     stage.ambient = daylight * 0.07 + lamp * (0.02 if lit else 0)
     build_walls(stage, rng, subject, plan)
@@ -106,7 +126,8 @@ def build_room(stage: Stage, rng: np.random.Generator, subject: Subject, plan: P
     _furnish(stage, rng, subject, plan)
     for wall in plan.walls:
         stage.place(wall.start, wall.angle)
-        for left, right, sill, head in wall.windows:  # a lamp in each window is far less noisy than the sky alone
+        # A lamp in each window is far less noisy than the sky alone.
+        for left, right, sill, head in wall.windows:
             area = (right - left) * (head - sill)
             centre = stage.to_world(((left + right) / 2, 0.06, (sill + head) / 2))
             size = min(right - left, head - sill)
@@ -115,5 +136,7 @@ def build_room(stage: Stage, rng: np.random.Generator, subject: Subject, plan: P
     stage.place((0.9 * np.cos(turn), 0.9 * np.sin(turn), plan.height - plan.eye))
     stage.ball((0, 0, -0.2), 0.17, WHITE, glow=lamp * (8 if lit else 0))
     if lit:
-        stage.lights.append(Light("POINT", lamp * plan.height**2 * 2.2, stage.to_world((0, 0, -0.6))))
+        stage.lights.append(
+            Light("POINT", lamp * plan.height**2 * 2.2, stage.to_world((0, 0, -0.6)))
+        )
         wall_lamps(stage, rng, plan, lamp, rng.integers(1, 3))

@@ -39,7 +39,9 @@ class Subject:
 
 def random_subject(rng: np.random.Generator) -> Subject:
     place = str(rng.choice(ROOMS if rng.random() < 0.6 else LANDSCAPES))
-    time, weather = (str(rng.choice(list(shares), p=list(shares.values()))) for shares in (TIMES, WEATHERS))
+    time, weather = (
+        str(rng.choice(list(shares), p=list(shares.values()))) for shares in (TIMES, WEATHERS)
+    )
     # Pale walls are the commonest, so they are what a prompt that names no colour mostly gets.
     walls = str(rng.choice([*WALLS, "white", "white", "white", "beige", "beige"]))
     return Subject(place, time, weather, walls if place in (*ROOMS, "courtyard") else None)
