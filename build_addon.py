@@ -73,6 +73,7 @@ def build(folder: Path = ROOT / "dist", wheel: Path | None = None) -> Path:
     data = path.read_bytes()
     where = {"archive_url": f"./{path.name}", "archive_size": len(data)}
     listed = {key: value for key, value in manifest.items() if key != "wheels"}
+    listed["python_versions"] = ["3"]  # what Blender makes of wheels that are pure Python
     entry = listed | where | {"archive_hash": f"sha256:{hashlib.sha256(data).hexdigest()}"}
     (folder / "index.json").write_text(
         json.dumps({"version": "v1", "blocklist": [], "data": [entry]}, indent=2)

@@ -2,6 +2,7 @@
 
 python run.py demo [PROMPT]     light the example room, and leave out/room.blend and out/room.png
 python run.py test [ARGUMENTS]  run pytest
+python run.py quick             run the tests that are not marked slow, in under a minute
 python run.py lint              run ruff and mypy
 python run.py wheel             install the wheel with the newest dependencies, as a user would, and test that
 """
@@ -15,9 +16,11 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
+PYTEST = ["-m", "pytest", "--numprocesses=2", "--dist=loadfile"]
 TASKS = {
     "demo": [["examples/light_a_room.py"]],
-    "test": [["-m", "pytest", "--numprocesses=2", "--dist=loadfile"]],
+    "test": [PYTEST],
+    "quick": [[*PYTEST, "-m", "not slow"]],
     "lint": [["-m", "ruff", "check"], ["-m", "ruff", "format", "--check"], ["-m", "mypy"]],
 }
 # They need no bpy, which would hold NumPy and OpenImageIO back.

@@ -154,11 +154,12 @@ def http_and_blender(folder: Path) -> None:
         sys.modules[f"bl_ext.demo.panfusion.{name}"] for name in names
     )
     client = local.recorded()[0]
+
+    def over_http(size: int) -> str:
+        return drive(generation.generate(client, {"prompt": PROMPT, "size": size}))
+
     for size in SIZES:
-        report(
-            f"HTTP, {size}",
-            lambda size=size: drive(generation.generate(client, {"prompt": PROMPT, "size": size})),
-        )  # type: ignore[misc]
+        report(f"HTTP, {size}", partial(over_http, size))
 
     job = client.submit({"prompt": PROMPT, "steps": 150})
     answers = []

@@ -114,6 +114,12 @@ def flat_model(tmp_path, monkeypatch):
     )
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"server", "repositories"} & set(item.fixturenames):  # they take seconds to set up
+            item.add_marker(pytest.mark.slow)
+
+
 def pytest_sessionfinish(exitstatus):
     """bpy stops its threads only when the last reference to the module goes, and hangs at exit if
     pytest kept one.

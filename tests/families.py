@@ -325,7 +325,7 @@ def single_file(pipe, family):
         state[f"first_stage_model.{_renamed(key, VAE_RULES)}"] = (
             value[..., None, None] if is_matrix else value
         )
-    for index, (_, encoder) in enumerate(pipe.encoders):
+    for index, encoder in enumerate(pipe.prompt_encoder().encoders):
         weights = {
             key.removeprefix("text_model."): value for key, value in encoder.state_dict().items()
         }

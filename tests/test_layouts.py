@@ -108,6 +108,7 @@ print(decode_layout(sys.stdin.buffer.read()).nbytes, peak() - before)
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's count of the peak memory")
 def test_the_other_passes_of_a_layout_take_no_memory():
     plane = np.ones((1024, 2048), np.float32)

@@ -55,8 +55,8 @@ LAYERS = {
         "errors",
         "runtime imaging prompts quality",
         "formats hdr network",
-        "finish explore loaders sampling model",
-        "speedups",
+        "finish loaders sampling model",
+        "explore speedups",
         "pipeline",
         "models",
         "painting training",
@@ -120,6 +120,7 @@ def package(tmp_path_factory):
     return build_addon.build(folder / "dist", build_addon.build_wheel(folder))
 
 
+@pytest.mark.slow
 def test_blender_validates_the_zip_and_would_write_the_same_index(package):
     import bpy
 
@@ -134,10 +135,11 @@ def test_blender_validates_the_zip_and_would_write_the_same_index(package):
     assert ours["data"][0]["version"] == panfusion.__version__
 
 
+@pytest.mark.slow
 def test_the_wheel_in_the_zip_generates_offline_outside_the_checkout(package, tmp_path):
     archive = zipfile.ZipFile(package)
     wheel = zipfile.ZipFile(
-        archive.open(next(name for name in archive.namelist() if name.endswith(".whl")))
+        archive.open(next(name for name in archive.namelist() if name.startswith("wheel/")))
     )
     assert {name.split("/")[0] for name in wheel.namelist() if ".dist-info" not in name} == {
         "panfusion",
@@ -166,6 +168,7 @@ def test_the_wheel_in_the_zip_generates_offline_outside_the_checkout(package, tm
     assert read_exr((tmp_path / "beach.exr").read_bytes())[0].shape == (512, 1024, 3)
 
 
+@pytest.mark.slow
 def test_the_demo_leaves_a_lit_room_and_a_painted_blockout(tmp_path):
     command = [
         sys.executable,

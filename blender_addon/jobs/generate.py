@@ -16,11 +16,11 @@ from bpy.types import ID, Scene, World, bpy_prop_collection
 
 from ..activity import Draft, activity
 from ..light import sun
+from ..light.site import Choice, Use, choose
 from ..link import Problem, generation
 from ..link.schema import MAX_PROMPT, Request
 from ..link.steps import Progress, Steps, in_thread
 from ..room import EYE_HEIGHT
-from ..room.site import Choice, Use, choose
 from ..scene import controls, lighting, stand_in, walls, world
 from . import backend_choice, lit_room, painted_room
 from .order import Order

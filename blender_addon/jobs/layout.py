@@ -7,10 +7,10 @@ import bpy
 import numpy as np
 
 from ..activity import activity
+from ..light.site import Site, locate
 from ..link import Problem
 from ..link.steps import Progress, Steps, in_thread
 from ..room import Outside
-from ..room.site import Site, locate
 from . import files
 
 

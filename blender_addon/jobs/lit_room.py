@@ -15,11 +15,11 @@ from ..light import LUMA, sun
 from ..light.lamps import Lamp, Source, for_lit_room
 from ..light.meter import Exposure, Meter, Sky
 from ..light.openings import Opening, find_openings
+from ..light.site import Choice, Site, Stage, Use
 from ..light.survey import Survey
 from ..link.steps import Steps, in_thread
 from ..room import materials, rays
 from ..room.shot import looking_around
-from ..room.site import Choice, Site, Stage, Use
 from ..scene import controls, lamps, material_edits, world
 from ..scene.material_edits import Edit
 

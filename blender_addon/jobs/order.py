@@ -14,12 +14,12 @@ import numpy as np
 from bpy.types import ID, Context, Image, Object, World, bpy_prop_collection
 
 from .. import settings
+from ..light.site import Site
 from ..link import Problem
 from ..link.schema import Request
 from ..room import rays
 from ..room.geometry import Snapshot
 from ..room.shot import copy_shot
-from ..room.site import Site
 from ..room.snapshot import copy_scene, metres_of
 from ..scene import controls, place, stand_in, walls, world
 from ..settings import Options

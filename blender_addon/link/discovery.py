@@ -44,7 +44,9 @@ def _read_answer(packet: bytes, host: str) -> Found | None:
     import dns.message
 
     with suppress(dns.exception.DNSException, KeyError, ValueError):
-        message = dns.message.from_wire(packet)
+        # Multicast DNS shortens names in records where plain DNS may not. Those records are
+        # skipped.
+        message = dns.message.from_wire(packet, continue_on_error=True)
         records = [record for records in message.answer + message.additional for record in records]
         texts = [
             text

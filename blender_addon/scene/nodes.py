@@ -12,9 +12,8 @@ import bpy
 import numpy as np
 from bpy.types import ID, FCurve, Material, Node, NodeSocket, NodeTree, World, bpy_struct
 
-Source: TypeAlias = (
-    NodeSocket | float | str | tuple[float, ...] | np.ndarray | ID | None
-)  # what a node's input is given
+# What a node's input is given.
+Source: TypeAlias = NodeSocket | float | str | tuple[float, ...] | np.ndarray | ID | None
 
 _DRIVEN_AS = "panfusion_name"  # a node's own property: the name that drivers know it by
 

@@ -15,9 +15,10 @@ from torch.utils.checkpoint import checkpoint
 from .architectures import AddedConditions
 from .streamline import widen
 
+# Or the same without attention.
 UNetBlock: TypeAlias = (
     blocks.CrossAttnDownBlock2D | blocks.UNetMidBlock2DCrossAttn | blocks.CrossAttnUpBlock2D
-)  # or their plain kin
+)
 # Yields where the branches meet, and goes on with what it is sent.
 Stretches = Generator[Tensor, Tensor, Tensor]
 

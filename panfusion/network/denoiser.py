@@ -93,8 +93,10 @@ class Denoiser:
     ) -> Residuals:
         """`layout` comes from `embed_layout`."""
         pano = widen(pano, len(pano) * self._count_halves(pano, text))
-        output = self.controlnet(pano, timestep, text, layout, strength, added_cond_kwargs=added)
-        return Residuals(output.down_block_res_samples, output.mid_block_res_sample)
+        skips, middle = self.controlnet(
+            pano, timestep, text, layout, strength, added_cond_kwargs=added, return_dict=False
+        )
+        return Residuals(skips, middle)
 
     def alone(
         self,

@@ -1,8 +1,14 @@
-"""Ways to say what a scene shows. Only captions are made from these: no prompt is ever matched against them."""
+"""Ways to say what a scene shows, and the facts that the starter's text encoder scores.
+
+Only training captions are made from the phrases: no prompt is ever matched against them.
+"""
 
 
 def _split(table: dict[str, str]) -> dict[str, list[str]]:
-    """Each entry's phrases. The first is the usual one, and is repeated so that it is drawn more often."""
+    """Each entry's phrases.
+
+    The first is the usual one, and is repeated so that it is drawn more often.
+    """
     phrases = {key: words.split(", ") for key, words in table.items()}
     return {key: words[:1] * (len(words) // 4) + words for key, words in phrases.items()}
 
@@ -196,22 +202,27 @@ COLORS = _split(
         ),
     }
 )
-# The starter's text encoder gives these in its first channels, in this order: FACT_SCALE if a text states one, else 0.
+# The starter's text encoder gives these in its first channels, in this order: FACT_SCALE if a text
+# states one, else 0.
 FACTS = [*PLACES, *TIMES, *WEATHERS, *COLORS]
 FACT_SCALE = 3
 
 WALL_PHRASES = (
-    "with {} walls, with {} walls, {}+, {}+, painted {}, {} walls, with walls in {}, {}-walled+, with {} wallpaper, "
+    "with {} walls, with {} walls, {}+, {}+, painted {}, {} walls, with walls in {}, {}-walled+, "
+    "with {} wallpaper, "
     "where the walls are {}, with the walls painted {}, with {} paint on the walls"
 ).split(", ")
 
 # What people add, which says nothing that the pictures vary in.
 ADJECTIVES = (
-    "cozy, modern, small, spacious, old, beautiful, quiet, minimalist, rustic, elegant, simple, wide, peaceful, "
-    "vast, luxurious, abandoned, scandinavian, japanese, industrial, futuristic, vintage, lonely, bright, warm"
+    "cozy, modern, small, spacious, old, beautiful, quiet, minimalist, rustic, elegant, simple, "
+    "wide, peaceful, "
+    "vast, luxurious, abandoned, scandinavian, japanese, industrial, futuristic, vintage, "
+    "lonely, bright, warm"
 ).split(", ")
 STYLES = (
-    "photorealistic, 8k, highly detailed, hdri, 360 panorama, cinematic, high quality, realistic photo, wide angle, "
+    "photorealistic, 8k, highly detailed, hdri, 360 panorama, cinematic, high quality, realistic "
+    "photo, wide angle, "
     "sharp focus, equirectangular, no people, beautiful lighting, award winning photograph"
 ).split(", ")
 OPENINGS = [
@@ -231,11 +242,15 @@ OPENINGS = [
 ]
 THINGS = ["chair", "sofa", "car", "table", "vase", "ball", "bed", "dog"]
 INDOOR_EXTRAS = (
-    "with large windows, with a {} sofa, with a {} rug, with {} curtains, with a wooden floor, with plants, "
-    "with a {} floor, with a high ceiling, with {} furniture, overlooking the sea, with a view of the mountains, "
-    "overlooking the city, in the woods, with a fireplace, with lamps, with a garden outside, with snow outside"
+    "with large windows, with a {} sofa, with a {} rug, with {} curtains, with a wooden floor, "
+    "with plants, "
+    "with a {} floor, with a high ceiling, with {} furniture, overlooking the sea, with a view "
+    "of the mountains, "
+    "overlooking the city, in the woods, with a fireplace, with lamps, with a garden outside, "
+    "with snow outside"
 ).split(", ")
 OUTDOOR_EXTRAS = (
-    "with a {} car, with {} flowers, with a path, with a distant horizon, with rocks, with a river, with a few trees, "
+    "with a {} car, with {} flowers, with a path, with a distant horizon, with rocks, with a "
+    "river, with a few trees, "
     "with a small house, with a {} tent, with birds"
 ).split(", ")

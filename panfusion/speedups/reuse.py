@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Callable
 
-from diffusers.models.controlnets.controlnet import ControlNetOutput
 from torch import Tensor
 
 from ..network.branch import Branch, LayerInputs, Residuals, Stretches
@@ -32,12 +31,12 @@ class _CachingBranch(Branch):
 class _CachingControlNet:
     """The same for the ControlNet, all of whose layers count as deep."""
 
-    def __init__(self, controlnet: Callable[..., ControlNetOutput]) -> None:
+    def __init__(self, controlnet: Callable[..., Residuals]) -> None:
         self._controlnet = controlnet
-        self.cached: deque[ControlNetOutput] = deque()
+        self.cached: deque[Residuals] = deque()
         self.is_reusing = False
 
-    def __call__(self, *args: object, **options: object) -> ControlNetOutput:
+    def __call__(self, *args: object, **options: object) -> Residuals:
         output = self.cached.popleft() if self.is_reusing else self._controlnet(*args, **options)
         self.cached.append(output)
         return output

@@ -119,9 +119,16 @@ def train_text_encoder(
         {token: index for index, token in enumerate(tokens)}, model_max_length=LENGTH
     )
     config = CLIPTextConfig(
-        vocab_size=len(tokens), hidden_size=WIDTH, intermediate_size=3 * WIDTH, num_hidden_layers=3,
-        num_attention_heads=4, max_position_embeddings=LENGTH, pad_token_id=0, bos_token_id=2, eos_token_id=3,
-    )  # fmt: skip
+        vocab_size=len(tokens),
+        hidden_size=WIDTH,
+        intermediate_size=3 * WIDTH,
+        num_hidden_layers=3,
+        num_attention_heads=4,
+        max_position_embeddings=LENGTH,
+        pad_token_id=0,
+        bos_token_id=2,
+        eos_token_id=3,
+    )
     encoder = CLIPTextModel(config)
     table = _Table(vectors)
     embedding = encoder.get_input_embeddings()

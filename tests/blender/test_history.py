@@ -12,7 +12,7 @@ from support import ROOT, encoded, read_exr
 
 from panfusion.imaging.color import to_srgb8
 
-pytestmark = pytest.mark.usefixtures("server", "scene")
+pytestmark = [pytest.mark.usefixtures("server", "scene"), pytest.mark.slow]
 ops = bpy.ops.panfusion
 
 

@@ -1,12 +1,16 @@
 """The installer, with the real uv. The wheel is a small one, so that PyTorch is not downloaded."""
 
+import os
 import subprocess
+import sys
 import zipfile
 from pathlib import Path
 
 import bpy
 import pytest
 from support import drive
+
+import build_addon
 
 
 @pytest.fixture
@@ -32,6 +36,7 @@ def ship(installer, version, main):
         wheel.writestr(f"{about}/RECORD", "")
 
 
+@pytest.mark.slow
 def test_it_installs_updates_rolls_back_resumes_and_removes(addon, installer):
     def answer():
         return subprocess.run(
@@ -101,7 +106,30 @@ def test_the_panel_follows_a_download_by_the_commands_own_report(addon, tmp_path
     assert addon("link.local")._reported_fraction() == 0.25
 
 
-def test_the_network_is_searched_with_the_dnspython_that_the_add_on_brings(addon):
-    assert isinstance(drive(addon("link.discovery").discover(0)), list)
-    brought = Path(bpy.utils.user_resource("EXTENSIONS"), ".local")
-    assert list(brought.rglob("dns/message.py"))
+SEARCH = """
+import os, sys, bpy
+bpy.context.preferences.extensions.repos.new(name="own", module="own", custom_directory=sys.argv[2])
+bpy.ops.extensions.package_install_files(filepath=sys.argv[1], repo="own", enable_on_install=True)
+bpy.ops.preferences.addon_disable(module="bl_ext.own.panfusion")
+bpy.ops.preferences.addon_enable(module="bl_ext.own.panfusion")
+list(sys.modules["bl_ext.own.panfusion.link.discovery"].discover(0))
+print(sys.modules["dns"].__file__, flush=True)
+os._exit(0)
+"""
+
+
+@pytest.mark.slow
+def test_the_network_is_searched_with_the_dnspython_that_the_add_on_brings(tmp_path):
+    (tmp_path / "repo").mkdir()
+    command = [
+        sys.executable,
+        "-c",
+        SEARCH,
+        build_addon.build(tmp_path / "dist"),
+        tmp_path / "repo",
+    ]
+    own_settings = os.environ | {"BLENDER_USER_RESOURCES": str(tmp_path / "blender")}
+    said = subprocess.run(
+        command, env=own_settings, stdout=subprocess.PIPE, text=True, check=True
+    ).stdout
+    assert Path(said.splitlines()[-1]).is_relative_to(tmp_path / "blender")

@@ -111,6 +111,7 @@ def press(addon, monkeypatch):
         bpy.app.timers.unregister(timer)
 
 
+@pytest.mark.slow
 def test_every_panel_draws_in_every_state(scene, draw):
     assert "panfusion.generate" in draw()
     assert "panfusion.restore" not in draw()

@@ -16,7 +16,7 @@ from panfusion.formats.export import encode_exr
 from panfusion.hdr.lights import main_light
 from panfusion.imaging import sphere
 
-pytestmark = pytest.mark.usefixtures("server", "scene")
+pytestmark = [pytest.mark.usefixtures("server", "scene"), pytest.mark.slow]
 ops = bpy.ops.panfusion
 
 

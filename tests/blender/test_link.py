@@ -1,5 +1,6 @@
 """How the add-on finds, starts and leaves a backend."""
 
+import json
 import socket
 import sys
 from types import SimpleNamespace
@@ -65,19 +66,20 @@ def test_the_network_needs_online_access_and_a_pairing(addon, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("status", "older"), [({}, "backend"), ({"api": 9, "oldest_api": 8}, "add-on")]
+    ("status", "older"),
+    [({"api": 3, "oldest_api": 1}, "backend"), ({"api": 9, "oldest_api": 8}, "add-on")],
 )
 def test_versions_that_do_not_fit_say_so(addon, monkeypatch, status, older):
     client = addon("link.client")
-    monkeypatch.setattr(
-        client.Client, "call", lambda *_, **__: {"name": "panfusion", "version": "7.7"} | status
-    )
+    answer = json.dumps({"name": "panfusion", "version": "7.7", "device": "CPU"} | status)
+    monkeypatch.setattr(client.Client, "fetch", lambda *_, **__: answer)
     with pytest.raises(
         addon("link").Problem, match=rf"7\.7, does not fit this add-on\. Update the {older}"
     ):
         client.Client(client.Address("127.0.0.1", 1)).check()
 
 
+@pytest.mark.slow
 def test_a_backend_is_started_when_none_runs_and_again_after_it_dies(
     addon, scene, monkeypatch, tmp_path
 ):

@@ -27,6 +27,7 @@ def assert_is(room, truth=TRUTH):
     np.testing.assert_allclose(room.distances, truth, rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_the_add_on_and_the_library_agree_on_directions(addon):
     np.testing.assert_allclose(addon("room.rays").directions(16), sphere.directions(16), atol=1e-12)
     np.testing.assert_allclose(rays := addon("room.rays").evenly(50), sphere.evenly(50), atol=1e-12)

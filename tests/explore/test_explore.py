@@ -27,6 +27,7 @@ SHORT = (*STARTER, "--step-count", 1, "--directions", 90)
 NAMES = ["scene.glb", "texture.exr", "sky.exr", "gaussians.ply"]
 
 
+@pytest.mark.slow
 def test_the_command_writes_steps_and_gaussians_that_show_the_room(command, files, tmp_path):
     out = tmp_path / "été" / "scene"
     assert (
@@ -70,6 +71,7 @@ def test_the_command_writes_steps_and_gaussians_that_show_the_room(command, file
     assert psnr(seen, truth) > max(22, psnr(view.take(panorama()), truth) + 8)
 
 
+@pytest.mark.slow
 def test_the_model_paints_the_holes_and_nothing_else(command, files, tmp_path):
     steps = []
     for seed in (1, 1, 2):
@@ -90,6 +92,7 @@ def test_the_model_paints_the_holes_and_nothing_else(command, files, tmp_path):
     assert 0.001 < (steps[0] != steps[2]).any(-1).mean() < 0.03
 
 
+@pytest.mark.slow
 def test_a_second_run_replaces_the_first_and_never_another_file(command, files, tmp_path):
     out = tmp_path / "out"
     given = ("--layout", files[1], "--no-furniture", *SHORT)
@@ -171,6 +174,7 @@ def test_what_is_missing_or_wrong_is_named(command, files, tmp_path, options, ca
     assert not list(tmp_path.glob("out/*"))
 
 
+@pytest.mark.slow
 def test_a_jpeg_gets_its_range_and_the_lack_of_a_depth_model_is_told(command, files, tmp_path):
     (photo := tmp_path / "photo.jpg").write_bytes(encoded(to_srgb8(panorama()), "JPEG", quality=95))
     said = command(
@@ -180,6 +184,7 @@ def test_a_jpeg_gets_its_range_and_the_lack_of_a_depth_model_is_told(command, fi
     assert read_exr((tmp_path / "out/step_01.exr").read_bytes())[0].max() > 2
 
 
+@pytest.mark.slow
 def test_the_depth_model_runs_through_transformers(command, files, tmp_path, monkeypatch):
     """With random weights, so all that it can know is the floor."""
     from transformers import DepthAnythingConfig, DepthAnythingForDepthEstimation, Dinov2Config
@@ -252,6 +257,7 @@ def test_a_job_gives_the_same_as_a_zip(server, files):
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("size", "layout"), [(70, 8), (1062, 300)])
 def test_any_size_of_panorama_and_of_layout_works(runner, size, layout):
     given = {

@@ -17,6 +17,7 @@ def place():
     return Place(panorama(), 1 / distances())
 
 
+@pytest.mark.slow
 def test_steps_show_the_room_from_where_they_are_with_all_its_light(place):
     sights = list(walk(place, Route(), None, Monitor()))
     np.testing.assert_allclose(
@@ -107,6 +108,7 @@ def test_a_map_of_another_size_keeps_its_edges_and_its_planes(height):
     assert not between.any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(6))
 def test_any_distances_give_finite_steps(seed):
     rng = np.random.default_rng(seed)
@@ -140,6 +142,7 @@ def flawed_network():
     return network
 
 
+@pytest.mark.slow
 def test_a_depth_model_is_aligned_to_the_layout_and_adds_only_the_furniture():
     layout = 1 / distances(furnished=False)
     truth = 1 / distances()
@@ -149,6 +152,7 @@ def test_a_depth_model_is_aligned_to_the_layout_and_adds_only_the_furniture():
     assert (got == depth.with_frames(layout))[~surface.grown(truth > layout, 2)].mean() > 0.995
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("camera_height", [1.6, 3.2])
 def test_with_no_layout_the_cameras_height_gives_the_scale(camera_height):
     got = depth.estimate(flawed_network(), panorama(), depth.floor(camera_height, 128), Monitor())

@@ -221,6 +221,7 @@ def test_cube_faces_lie_as_opengl_samples_them():
         np.testing.assert_allclose(face, np.dstack([forward, -right, up]), atol=0.03)
 
 
+@pytest.mark.slow
 def test_enhance_gives_range_to_a_photograph_and_keeps_that_of_an_hdri(command, hdris, tmp_path):
     truth = resize(hdris["sunrise"], 512)
     (photo := tmp_path / "été 日の出.JPG").write_bytes(encoded(to_srgb8(truth), "JPEG", quality=95))

@@ -44,6 +44,7 @@ def run(runner):
     return run
 
 
+@pytest.mark.slow
 def test_every_size_has_the_same_energy_and_no_seam(run):
     worlds = [run(size=size, steps=8).radiance for size in (300, 1024, 4096)]
     for radiance in worlds:
@@ -124,6 +125,7 @@ def test_the_neural_upscaler_is_never_quietly_swapped_once_asked_for(run, monkey
         run(steps=1, upscaler="neural")
 
 
+@pytest.mark.slow
 def test_the_detail_pass_adds_detail_and_keeps_the_light(run):
     plain, detailed = (run("a kitchen", size=512, steps=10, detail=detail) for detail in (0, 0.5))
     assert json.loads(detailed.header["settings"])["upscaler"] == "diffusion"
@@ -167,6 +169,7 @@ def test_the_model_repaints_a_pinched_pole(run, hdris):
     assert pinch(repainted, 90) < PINCHED
 
 
+@pytest.mark.slow
 def test_a_variation_departs_as_far_as_its_strength(run):
     source = run("a bedroom with blue walls", size=256)
     varied = (
@@ -177,6 +180,7 @@ def test_a_variation_departs_as_far_as_its_strength(run):
     assert 0 < near < 0.1 < far
 
 
+@pytest.mark.slow
 def test_repainting_changes_nothing_outside_the_mask(run, hdris):
     source = encode_exr(hdris["sunrise"] * 500, {})
     mask = np.zeros((512, 1024), np.uint8)
@@ -189,6 +193,7 @@ def test_repainting_changes_nothing_outside_the_mask(run, hdris):
     assert wrap_is_smooth(after / 500)
 
 
+@pytest.mark.slow
 def test_a_panorama_grows_around_a_photograph_that_stays_in_its_place(run, hdris):
     view = View(-120, 10, 60, 200, 140)
     photo = to_srgb8(view.take(resize(hdris["sunset"], 512)))
@@ -201,6 +206,7 @@ def test_a_panorama_grows_around_a_photograph_that_stays_in_its_place(run, hdris
     assert np.abs(np.diff(behind, axis=1)).mean() > 0.002  # painted, and not just the first guess
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("hdris")
 def test_a_true_hdri_passes_through_unchanged(runner):
     for path in blender_hdris():
@@ -236,6 +242,7 @@ def test_enhance_mends_a_seam_unless_it_is_told_not_to(run):
     assert (wrap_is_smooth(mended), wrap_is_smooth(left)) == (True, False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "option", [{"negative_prompt": "blue walls"}, {"layout_strength": 0.2}, {"guidance": 9}]
 )

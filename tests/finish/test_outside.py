@@ -46,6 +46,7 @@ def test_the_outside_has_the_prompts_view_hour_and_weather(prompt, own_words, se
     assert derive(prompt, own_words).sentence == sentence
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("prompt", "place"), [("a sunny forest cabin", OFFERED[1]), ("a beach at sunset", OFFERED[0])]
 )
@@ -66,6 +67,7 @@ def test_every_seed_has_one_hard_sun_where_it_was_offered_with_a_real_days_share
         assert result.radiance[sphere.directions(256) @ direction < np.cos(np.radians(3))].max() < 5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("prompt", ["a sunny forest", "a beach at sunset"])
 def test_a_plain_sunny_landscape_has_that_sun_too_and_never_its_reflection(runner, prompt):
     for seed in range(4):
@@ -78,6 +80,7 @@ def test_a_plain_sunny_landscape_has_that_sun_too_and_never_its_reflection(runne
         assert 0.4 < light["share"] < 0.8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "prompt", ["an overcast loft", "a bedroom in the fog", "a kitchen at dusk"]
 )
@@ -92,6 +95,7 @@ def test_no_seed_has_a_sun_where_none_shines(runner, prompt):
         assert result.radiance.max() < 5
 
 
+@pytest.mark.slow
 def test_under_a_ceiling_a_prompt_that_names_no_place_paints_a_room(runner):
     for seed in range(3):
         request = GenerateRequest(

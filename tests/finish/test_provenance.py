@@ -21,6 +21,7 @@ def run(runner):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ENCODERS)
 def test_a_variation_keeps_the_licence_through_every_format_and_says_each_once(run, kind):
     first = run(image=ENCODERS[kind](PIXELS, THEIRS))
@@ -39,6 +40,7 @@ def test_so_do_repainting_enhancing_and_growing_from_a_photo(run):
         assert run(**options).header.items() >= BOTH.items()
 
 
+@pytest.mark.slow
 def test_another_makers_notice_is_kept_and_the_lack_of_one_is_said(run):
     (exif := Image.Exif())[0x8298] = "(c) A Studio"
     grey = np.full((32, 64, 3), 128, np.uint8)

@@ -18,6 +18,7 @@ from panfusion.training.hdr import RangeRecipe, groups, range_loss, train_range
 from panfusion.training.loop import Budget
 
 
+@pytest.mark.slow
 def test_real_hdris_are_lit_far_better_than_by_the_clipped_picture(hdris):
     clipped, recovered = (
         np.mean([lighting_error(one, way) for one in hdris.values()])
@@ -27,6 +28,7 @@ def test_real_hdris_are_lit_far_better_than_by_the_clipped_picture(hdris):
     assert recovered < 0.6 < 1.5 < clipped
 
 
+@pytest.mark.slow
 def test_well_exposed_pixels_stay_as_they_are_and_none_gets_darker(hdris):
     for truth in hdris.values():
         linear = from_srgb8(to_srgb8(truth))
@@ -71,6 +73,7 @@ def test_what_is_no_panorama_is_refused():
         expand(np.zeros((8, 8, 3), np.uint8))
 
 
+@pytest.mark.slow
 def test_suns_shine_snow_clouds_and_walls_do_not_and_night_is_dark(runner):
     def world(prompt):
         return runner.run(GenerateRequest(prompt=prompt, seed=1))
@@ -104,6 +107,7 @@ def test_a_light_is_measured(yaw, pitch, diameter):
     np.testing.assert_allclose(np.multiply(light.colour, light.strength), [6, 4.5, 3], rtol=0.08)
 
 
+@pytest.mark.slow
 def test_training_keeps_places_together_and_lowers_the_loss(hdris, tmp_path):
     found = groups(["studio_01", "a", "b", "c", "studio_02"])
     assert (found[0] == found[-1], set(found)) == (True, {0, 1, 2, 3})

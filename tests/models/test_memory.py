@@ -23,6 +23,8 @@ from panfusion.models.placing import choose_offload, memory_needs, place
 from panfusion.models.store import ModelSpec
 from panfusion.network import rig
 
+pytestmark = pytest.mark.slow
+
 CARD = 7.3e9  # what an 8 GiB card has free beside its driver and a desktop
 DEVICES = [
     "cpu",

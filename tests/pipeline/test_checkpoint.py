@@ -43,6 +43,7 @@ def test_defaults_are_fp32_and_the_published_sampling(load, state):
     assert (pipe.text_encoder, pipe.controlnet, pipe.adapter.config.view_size) == (None, None, 32)
 
 
+@pytest.mark.slow
 def test_both_lora_spellings_give_the_same_weights(load, state):
     respelt = {
         re.sub(r"(to_\w+)(\.0)?\.lora_layer", r"processor.\1_lora", key): value
@@ -54,6 +55,7 @@ def test_both_lora_spellings_give_the_same_weights(load, state):
     )
 
 
+@pytest.mark.slow
 def test_the_text_encoder_comes_from_the_checkpoint(load, state, standins, starter, tmp_path):
     base = shutil.copytree(standins / "base", tmp_path / "base")
     config = CLIPTextConfig.from_dict(starter.text_encoder.config.to_dict())
@@ -73,6 +75,7 @@ def test_the_text_encoder_comes_from_the_checkpoint(load, state, standins, start
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("key", "value", "cause"),
     [
@@ -139,6 +142,7 @@ class Touch:
         return open, (str(self.path), "w")
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 def test_a_checkpoint_that_lightning_wrote_loads_and_runs_no_code(load, state, standins, tmp_path):
     import lightning

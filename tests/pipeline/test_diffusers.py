@@ -76,11 +76,12 @@ def test_an_attention_processor_runs_in_every_layer(repositories):
     assert processors[0].calls == processors[1].calls
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "change",
     [
         lambda pipe: pipe.unet.set_attn_processor(AttnProcessor()),
-        lambda pipe: pipe.enable_attention_slicing(),
+        lambda pipe: pipe.enable_attention_slicing("max"),
         lambda pipe: pipe.unet.fuse_qkv_projections(),
     ],
     ids=["plain", "sliced", "fused"],
@@ -110,6 +111,7 @@ def test_a_lora_is_loaded_weighted_and_unloaded(repositories, family, tmp_path):
     assert relative_error(paint(pipe, wrap=False), before) < 1e-6
 
 
+@pytest.mark.slow
 def test_a_loaded_lora_acts_on_both_branches_as_a_fused_one_does(pipe):
     path = next(iter(pipe.adapter.config.lora_layers))
     inputs, outputs = pipe.adapter.config.lora_layers[path]
@@ -162,6 +164,7 @@ def test_clip_skip(repositories, family):
         paint(pipe, clip_skip=99)
 
 
+@pytest.mark.slow
 def test_a_callback_gets_the_tensors_that_it_names(pipe):
     seen = []
 
@@ -185,6 +188,7 @@ def test_hooks_that_the_branches_would_pass_by_are_refused(pipe):
         both_branches(pipe)
 
 
+@pytest.mark.slow
 def test_a_unet_whose_hooks_were_removed_again_runs_as_before(pipe):
     want = both_branches(pipe)
     for module in pipe.unet.modules():

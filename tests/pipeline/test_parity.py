@@ -63,6 +63,7 @@ def test_encoding(device):
     check("encoding.pano_80", spherical_encoding(coordinates, default_bands(80).to(device)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("training", [False, True], ids=["merged", "unmerged"])
 @pytest.mark.parametrize("device", DEVICES)
 def test_one_network_call(standins, device, training):
@@ -80,6 +81,7 @@ def test_one_network_call(standins, device, training):
     check("step.views_out", views[::4])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("case", "checkpoint"), [("text", "last.ckpt"), ("layout", "layout.ckpt")])
 @pytest.mark.parametrize("device", DEVICES)
 def test_sampling(standins, device, case, checkpoint):

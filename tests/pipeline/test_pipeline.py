@@ -39,6 +39,7 @@ def sample(pipe, **options):
     return pipe(**(EMBEDS | usual | options)).images
 
 
+@pytest.mark.slow
 def test_saves_and_loads_as_safetensors(pipe, tmp_path):
     want = sample(pipe, layout=box_distances(32))
     pipe.save_pretrained(tmp_path)
@@ -52,6 +53,7 @@ def test_saves_and_loads_as_safetensors(pipe, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_sampling_leaves_the_models_as_they_were(pipe):
     models = torch.nn.ModuleList([pipe.unet, pipe.adapter, pipe.controlnet])
     before = {key: value.clone() for key, value in models.state_dict().items()}
@@ -93,6 +95,7 @@ def test_the_views_share_the_panoramas_noise_unless_told_not_to(pipe):
     assert torch.equal(sample(pipe), sample(pipe, views=False, shared_noise=False))
 
 
+@pytest.mark.slow
 def test_geometry_is_computed_once_and_views_are_not_decoded(pipe, monkeypatch):
     computed = []
     decoded = []
@@ -107,6 +110,7 @@ def test_geometry_is_computed_once_and_views_are_not_decoded(pipe, monkeypatch):
     assert decoded == [(1, 4, 16, 32 + 16)]
 
 
+@pytest.mark.slow
 def test_a_batch_gives_what_single_calls_give(pipe):
     prompts = normal("prompts", 2, 7, 48)
     noise = normal("noise", 4, 4, 16, 32)
@@ -152,6 +156,7 @@ def test_a_callback_can_change_the_latents_and_interrupt(pipe):
     assert sample(pipe, callback_on_step_end=stop).unique().tolist() == [5]
 
 
+@pytest.mark.slow
 def test_bands_keep_every_bit_in_bf16(pipe, tmp_path):
     pipe.save_pretrained(tmp_path)
     loaded = PanFusionPipeline.from_pretrained(tmp_path, dtype=torch.bfloat16).to(torch.bfloat16)
@@ -161,11 +166,13 @@ def test_bands_keep_every_bit_in_bf16(pipe, tmp_path):
     assert relative_error(sample(loaded), sample(pipe)) < 0.2
 
 
+@pytest.mark.slow
 def test_nan_is_an_error_and_never_a_black_picture(pipe):
     with pytest.raises(PanFusionError, match="NaN"):
         sample(pipe, prompt_embeds=torch.full((1, 7, 48), torch.nan), output_type="pil")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
@@ -202,6 +209,7 @@ class OneDevice(torch.overrides.TorchFunctionMode):
         return function(*args, **(kwargs or {}))
 
 
+@pytest.mark.slow
 def test_full_sd2_size_runs_on_the_meta_device():
     configs = json.loads(Path(standin.__file__).with_name("configs.json").read_text())
     with torch.device("meta"):

@@ -31,6 +31,7 @@ def batches(module):
     return seen
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "want"),
     [
@@ -47,6 +48,7 @@ def test_each_quality_runs_what_it_says(pipe, options, want):
     assert seen == want
 
 
+@pytest.mark.slow
 def test_the_halves_share_the_first_layer_and_the_prompt_is_read_once(pipe):
     block = pipe.unet.down_blocks[0]
     first = batches(block.resnets[0])
@@ -57,6 +59,7 @@ def test_the_halves_share_the_first_layer_and_the_prompt_is_read_once(pipe):
     assert (first, queries, keys) == ([1, 20] * 3, [1, 20] * 3, [2, 2])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "quality", [Quality(steps=4, guided=0.5), Quality(steps=12, guided=0.5, views=0.3, reuse=3)]
 )
@@ -138,6 +141,7 @@ def draw(starter):
     torch.compiler.reset()
 
 
+@pytest.mark.slow
 def test_a_call_never_compiles_and_later_calls_run_what_was_compiled(draw):
     (pipe, paint) = draw
     compiled = []
@@ -159,6 +163,7 @@ def test_a_call_never_compiles_and_later_calls_run_what_was_compiled(draw):
     assert (len(compiled), len(runs)) == (count, 11)  # the starter's layers
 
 
+@pytest.mark.slow
 def test_a_machine_without_a_compiler_goes_on(draw, caplog):
     pipe, paint = draw
     pipe.enable_compile()
@@ -178,6 +183,7 @@ def test_cuda_graphs_change_nothing(pipe):
     assert relative_error(sample(pipe, **options).cpu(), want.cpu()) < 1e-4
 
 
+@pytest.mark.slow
 def test_the_starter_declines_the_shortcuts_which_cost_it_suns(starter):
     assert [
         starter.plan(quality).steps for quality in ("draft", "default", QUALITIES["default"])

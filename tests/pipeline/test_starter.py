@@ -40,12 +40,14 @@ def test_it_has_every_part_and_fits_its_budget(starter):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("colour", "channel"), [("red", 0), ("green", 1), ("blue", 2)])
 def test_walls_take_the_colour_asked_for(draw, colour, channel):
     walls = np.median(draw(f"we just had the spare room repainted {colour}")[56:68], (0, 1))
     assert walls[channel] > 1.15 * np.delete(walls, channel).max()
 
 
+@pytest.mark.slow
 def test_the_hour_sets_the_light(draw):
     noon, evening, night = (
         draw(f"out on the plains, {hour}") for hour in ("around midday", "sundown", "by starlight")

@@ -199,6 +199,7 @@ class Page(HTMLParser):
         self.texts.append(data)
 
 
+@pytest.mark.slow
 def test_a_batch_goes_past_a_failed_row_and_then_makes_only_what_is_missing(
     command, tmp_path, monkeypatch
 ):
@@ -314,6 +315,7 @@ def test_a_folder_from_0_3_is_carried_on_and_what_it_held_is_set_aside(batch, tm
     assert len(list(out.glob("earlier-*"))) == 1
 
 
+@pytest.mark.slow
 def test_a_row_follows_its_model_and_its_layouts_contents(command, tmp_path, monkeypatch):
     def batch(*options):
         return command(
@@ -350,6 +352,7 @@ def test_a_row_follows_its_model_and_its_layouts_contents(command, tmp_path, mon
     )
 
 
+@pytest.mark.slow
 def test_on_a_ray_cluster_every_row_is_delivered_once_though_a_node_dies(tmp_path):
     prompts = [f"beach number {number}" for number in range(12)]
     (tmp_path / "list.csv").write_text(

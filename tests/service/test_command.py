@@ -72,6 +72,7 @@ def test_generate_writes_the_exr_that_the_service_gives(tmp_path, server):
     assert not np.allclose(read_exr(served(8))[0], pixels, atol=0.05)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -116,6 +117,7 @@ def test_bad_input_gets_one_line_before_any_model_loads(tmp_path, arguments, cau
     assert len(list(tmp_path.iterdir())) == 3
 
 
+@pytest.mark.slow
 def test_a_name_that_the_outputs_code_page_lacks_is_no_failure(tmp_path):
     (tmp_path / "sky.exr").write_bytes(encode_exr(np.full((32, 64, 3), 2), {}))
     command = [*COMMAND, "enhance", "sky.exr", "-o", "空 é.exr"]

@@ -1,16 +1,26 @@
 """A backend and a laptop on a private network, with real multicast between them."""
 
 import json
+import os
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
+import pytest
 from network import two_hosts
 from support import COMMAND
+
+import build_addon
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_laptop_finds_the_backend_and_only_its_pairing_gets_in(tmp_path, monkeypatch):
     monkeypatch.setenv("PANFUSION_HOME", str(tmp_path))
+    # The laptop has no packages but those that the add-on brings.
+    manifest = tomllib.loads((build_addon.SOURCE / "blender_manifest.toml").read_text())
+    wheels = os.pathsep.join(str(build_addon.fetch_wheel(name)) for name in manifest["wheels"])
     with two_hosts() as (box, laptop):
 
         def on(host, *command, **options):
@@ -44,7 +54,11 @@ def test_a_laptop_finds_the_backend_and_only_its_pairing_gets_in(tmp_path, monke
             logs = "".join(server.stdout.readline() for server in servers)
             pairing = on(box, *COMMAND, "pair", check=True).stdout
             result = on(
-                laptop, sys.executable, Path(__file__).with_name("laptop.py"), input=pairing
+                laptop,
+                sys.executable,
+                Path(__file__).with_name("laptop.py"),
+                input=pairing,
+                env=os.environ | {"PYTHONPATH": wheels},
             )
             trusting = ("--cacert", tmp_path / "lan/certificate.pem")
             url = "https://10.77.0.1:8765/v1/status"

@@ -125,6 +125,7 @@ def test_the_queue_has_a_limit_for_all_clients_together(tmp_path, monkeypatch):
         queue.submit(GenerateRequest(prompt="a loft"), "c")
 
 
+@pytest.mark.slow
 def test_a_backend_ends_with_the_last_of_its_owners_and_leaves_nothing(home):
     first, second = (
         subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) for _ in range(2)
@@ -169,6 +170,7 @@ def test_a_dead_worker_fails_its_job_and_the_next_one_runs(server):
     assert server.ended(after)["state"] == "done"
 
 
+@pytest.mark.slow
 def test_jobs_and_results_survive_a_kill_and_the_model_unloads(tmp_path, monkeypatch):
     monkeypatch.setenv("PANFUSION_HOME", str(tmp_path))
     with Server() as server:
@@ -222,6 +224,7 @@ def ended(queue, client, state="done", size=1):
     return job
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("state", "size"), [("cancelled", 0), ("failed", 0), ("done", 1), ("done", 100)]
 )
@@ -244,6 +247,7 @@ def test_a_result_that_was_fetched_makes_way_first_also_after_a_restart(tmp_path
     assert (queue.get(waiting.id).state, queue.get(fetched.id)) == ("done", None)
 
 
+@pytest.mark.slow
 def test_a_stalled_request_is_dropped_and_a_slow_answer_is_not(monkeypatch):
     from panfusion_backend.service import connection
 
@@ -284,6 +288,7 @@ def test_a_job_that_keeps_taking_the_service_down_is_given_up(tmp_path):
     assert jobs.Jobs(tmp_path, 1e9).get(job.id).state == "failed"
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_a_clear_error_and_leaves_no_partial_file(tmp_path, monkeypatch):
     if subprocess.run(
         ["sh", "-c", 'mount -t tmpfs -o size=300k tmpfs "$0"', tmp_path], capture_output=True

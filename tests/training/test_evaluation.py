@@ -84,6 +84,7 @@ def test_each_measure_notices_its_own_fault(judges, rooms, tmp_path):
     assert repeated["repetition between views"] > same["repetition between views"]
 
 
+@pytest.mark.slow
 def test_the_command_writes_json_a_table_and_a_sheet(command, judges, rooms, tmp_path):
     def evaluate(clip):
         options = [

@@ -106,6 +106,7 @@ def test_all_bad_files_are_named_together_and_a_mended_one_is_read_again(folder)
     assert load(folder).pixels[0].mean() == pytest.approx(before / 2, abs=1)
 
 
+@pytest.mark.slow
 def test_a_blend_file_gives_a_panorama_and_the_exact_distances_of_its_room(tmp_path):
     build = """
 import bpy, sys, sets
@@ -154,6 +155,7 @@ def base(hub):
     return pipe
 
 
+@pytest.mark.slow
 def test_a_new_model_equals_its_base_and_its_controlnet_trains_with_all_else_frozen(
     base, folder, tmp_path
 ):

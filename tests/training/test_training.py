@@ -20,6 +20,8 @@ from panfusion.training.loop import Budget
 from panfusion.training.starter import new_pipeline
 from panfusion.training.synthetic.dataset import compose, subject_of
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory, starter):

@@ -7,12 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
-from ..light import unit
-from ..light.tracer import Tracer, simplified
-from . import Misplaced, Outside, Room, read_room, room_elsewhere
-from .geometry import Snapshot, assemble
-from .materials import Surface
-from .shot import Camera, Shot, looking_around
+from ..room import Misplaced, Outside, Room, read_room, room_elsewhere
+from ..room.geometry import Snapshot, assemble
+from ..room.materials import Surface
+from ..room.shot import Camera, Shot, looking_around
+from . import unit
+from .tracer import Tracer, simplified
 
 # The share of the picture that the room's inside fills in a cutaway, and not in an exterior shot.
 LOOKING_IN = 0.06
