@@ -104,6 +104,21 @@ def test_each_part_imports_only_from_the_layers_below_it(folder):
     assert not upwards
 
 
+def test_every_link_in_the_manual_leads_somewhere():
+    broken = []
+    for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")):
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+            target = page.parent / file if file else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {file}#{anchor}")
+    assert broken == []
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
 def test_the_backend_reaches_a_model_only_through_the_painter():
     assert not {"diffusers", "transformers", "peft", "accelerate"} & set(imports("backend"))
     sources = {path.name: path.read_text("utf-8") for path in (ROOT / "backend").rglob("*.py")}

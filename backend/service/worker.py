@@ -9,6 +9,7 @@ import multiprocessing
 import os
 import signal
 import threading
+from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import TYPE_CHECKING
 
@@ -121,7 +122,9 @@ def main(connection: Connection, spec: ModelSpec) -> None:
         connection.send(Failed(str(error), is_fatal=True))
         return
     connection.send(Ready(runner.models.machine))
-    import_painter(family=None)  # the usual one, so that the first job does not wait for it
+    # The usual one, so that the first job does not wait for it. If it is broken, that job says why.
+    with suppress(Exception):
+        import_painter(family=None)
     while True:
         try:
             order = _next_order(runner, connection)

@@ -194,7 +194,7 @@ def furnish(new: World, planned: Plan, sky: Sky, exposure: Exposure) -> str:
     if not planned.is_exterior:
         sockets["eevee_low"].default_value = sockets["eevee_high"].default_value = exposure.ambient
         sockets["eevee_slant"].default_value = exposure.slant
-    world.add_eevee_output(new)
+    world.use_eevee_colour(new)
     if exposure.is_lamplit:  # Cycles' samples are then better spent on the lamps
         new.cycles.sampling_method = "NONE"
     new[world.RECORD]["sun"] = sky.sun_direction is not None

@@ -73,4 +73,4 @@ def furnish(new: World, fittings: Fittings, metres: float) -> None:
     if fittings.floor is not None:
         new[world.RECORD][walls.FLOOR] = fittings.floor
         lamps.add_to_painted_room(new, fittings.lamps, metres)
-        world.add_eevee_output(new)
+        world.use_eevee_colour(new)

@@ -12,7 +12,7 @@ from bpy.types import Image, ImagePreview, Node, NodeSocket, Scene, World
 
 from ..link import Problem
 from . import controls
-from .nodes import Graph, drive, empty_tree, input_variable
+from .nodes import Graph, empty_tree
 
 # Linear Rec.709 in Blender's own colour configuration, and in the ACES and AgX ones.
 _LINEAR_709 = (
@@ -25,6 +25,7 @@ _LINEAR_709 = (
 _MIST = ("use_mist", "intensity", "start", "depth", "height", "falloff")
 # A sun's mean radiance: its peak is higher, and the artist may raise the exposure.
 _HALF_SAFE = 65_504 / 4
+ENDLESS = 1e30  # only in Cycles is a ray that reaches the world longer than this
 RECORD = "panfusion"
 NO_CONTROLS = (
     "This world lacks PanFusion's node groups, which hold the controls. "
@@ -98,7 +99,7 @@ def create(exr: bytes, digest: str, header: dict[str, str], settings: Settings) 
         if found["strength"] / _solid_angle(math.radians(found["angle"]) / 2) > _HALF_SAFE:
             radiance = found["strength"] / _solid_angle(controls.DISC)
             sockets["eevee_sun"].default_value = np.multiply(found["colour"], radiance)
-            add_eevee_output(world)
+            use_eevee_colour(world)
     return world
 
 
@@ -115,19 +116,19 @@ def lights_room(world: bpy.types.World | None) -> bool:
     )
 
 
-def add_eevee_output(world: bpy.types.World) -> None:
-    """To a world that `create` has just made."""
-    if any(
-        node.type == "OUTPUT_WORLD" and node.target == "EEVEE" for node in world.node_tree.nodes
-    ):
+def use_eevee_colour(world: World) -> None:
+    """Have EEVEE take the Grade group's second output, in a world that `create` has just made.
+
+    Both engines keep the one Background node, so its Strength counts for both. A second world
+    output would need a driver for that, which Blender reports as a dependency cycle.
+    """
+    for_cycles, for_eevee = controls.sockets(world)["gain"].node.outputs
+    if for_eevee.is_linked:
         return
     g = Graph(world.node_tree)
-    grade = controls.sockets(world)["gain"].node
-    # An artist who changes it means both engines.
-    strength = grade.outputs[0].links[0].to_node.inputs[1]
-    background = g.node("Background", grade.outputs[1])
-    drive(background.inputs[1], "default_value", -1, "x", x=input_variable(world, strength))
-    g.node("OutputWorld", background.outputs[0], target="EEVEE")
+    background_colour = for_cycles.links[0].to_socket
+    is_cycles = g.math("GREATER_THAN", g.light_path("Ray Length"), ENDLESS)
+    g.tree.links.new(g.mix(is_cycles, for_eevee, for_cycles), background_colour)
 
 
 def light(world: World) -> MainLight | None:

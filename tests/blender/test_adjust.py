@@ -14,7 +14,7 @@ from panfusion.formats.export import encode_exr
 from panfusion.imaging import sphere
 from panfusion.imaging.color import LUMA
 
-pytestmark = [pytest.mark.usefixtures("server", "scene"), pytest.mark.slow]
+pytestmark = pytest.mark.usefixtures("server", "scene")
 ops = bpy.ops.panfusion
 
 

@@ -17,7 +17,7 @@ from panfusion.formats.export import encode_exr
 from panfusion.imaging import sphere
 from panfusion.imaging.color import LUMA, to_srgb8
 
-pytestmark = [pytest.mark.usefixtures("server", "scene"), pytest.mark.slow]
+pytestmark = pytest.mark.usefixtures("server", "scene")
 # A claim about the model is judged over these, since one seed differs between number types.
 SEEDS = range(1, 6)
 

@@ -12,7 +12,7 @@ from support import ROOT, encoded, read_exr
 
 from panfusion.imaging.color import to_srgb8
 
-pytestmark = [pytest.mark.usefixtures("server", "scene"), pytest.mark.slow]
+pytestmark = pytest.mark.usefixtures("server", "scene")
 ops = bpy.ops.panfusion
 
 

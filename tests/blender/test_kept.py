@@ -2,6 +2,7 @@
 artist's edits last.
 """
 
+import ctypes
 import json
 import sys
 from ctypes.util import find_library
@@ -16,7 +17,7 @@ from panfusion.formats.export import encode_exr
 from panfusion.hdr.lights import main_light
 from panfusion.imaging import sphere
 
-pytestmark = [pytest.mark.usefixtures("server", "scene"), pytest.mark.slow]
+pytestmark = pytest.mark.usefixtures("server", "scene")
 ops = bpy.ops.panfusion
 
 
@@ -369,3 +370,11 @@ def test_helpers_that_were_not_edited_leave_nothing_behind_even_after_reopening(
     generate(seed=2)
     ops.restore()
     assert (len(bpy.data.objects), len(bpy.data.lights), len(bpy.data.meshes)) == (0, 0, 0)
+
+
+def test_a_lit_room_has_no_dependency_cycle(capfd):
+    sets.slabs(window=True)
+    generate("a sunlit room", room_use="LIGHT")
+    bpy.context.view_layer.update()
+    ctypes.CDLL(None).fflush(None)
+    assert "cycle" not in "".join(capfd.readouterr())

@@ -10,7 +10,7 @@ import sets
 
 from panfusion.imaging.color import LUMA
 
-pytestmark = [pytest.mark.usefixtures("server", "scene"), pytest.mark.slow]
+pytestmark = pytest.mark.usefixtures("server", "scene")
 ops = bpy.ops.panfusion
 
 

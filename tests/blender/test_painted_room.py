@@ -7,7 +7,7 @@ import sets
 
 from panfusion.imaging.color import LUMA
 
-pytestmark = [pytest.mark.usefixtures("server", "scene"), pytest.mark.slow]
+pytestmark = pytest.mark.usefixtures("server", "scene")
 ops = bpy.ops.panfusion
 PLACES = [(0, 0, 1.5), (2.2, 0, 1.5), (-1.4, 1.2, 1), (1.8, -2.3, 2), (-1.3, -2.2, 0.6)]
 

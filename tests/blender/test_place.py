@@ -9,7 +9,7 @@ from support import box_distances
 from panfusion.formats.export import encode_exr
 from panfusion.imaging import sphere
 
-pytestmark = [pytest.mark.usefixtures("server", "scene"), pytest.mark.slow]
+pytestmark = pytest.mark.usefixtures("server", "scene")
 ops = bpy.ops.panfusion
 EYE = np.array([0.5, -0.5, 1.5])
 LOW = np.array([-2, -3, 0])

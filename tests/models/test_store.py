@@ -283,6 +283,7 @@ def test_a_cut_off_file_in_a_folder_is_named(hub, tmp_path):
         models.load(str(folder))
 
 
+@pytest.mark.slow
 def test_a_real_download_fetches_one_copy_of_the_weights(tmp_path, monkeypatch):
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
     try:

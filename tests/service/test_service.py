@@ -171,6 +171,14 @@ def test_a_dead_worker_fails_its_job_and_the_next_one_runs(server):
 
 
 @pytest.mark.slow
+def test_a_broken_installation_fails_its_jobs_with_the_cause(tmp_path, monkeypatch):
+    (tmp_path / "diffusers.py").write_text("raise RuntimeError('torchvision does not fit torch')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    with Server() as server:
+        assert "torchvision does not fit" in server.ended(server.submit(prompt="a beach"))["error"]
+
+
+@pytest.mark.slow
 def test_jobs_and_results_survive_a_kill_and_the_model_unloads(tmp_path, monkeypatch):
     monkeypatch.setenv("PANFUSION_HOME", str(tmp_path))
     with Server() as server:
