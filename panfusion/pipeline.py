@@ -3,7 +3,7 @@
 import os
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple, NoReturn
+from typing import NoReturn
 
 import torch
 from diffusers import (
@@ -29,26 +29,18 @@ from .loaders import checkpoint, lora, single_file
 
 # diffusers loads it only from a module that is imported already.
 from .model.adapter import PanFusionAdapter
-from .network.architectures import Embeddings, architecture_of
+from .network.architectures import architecture_of
 from .network.rig import RigCache
 from .quality import Quality, find_quality
 from .runtime.placement import Offload, Placement
 from .sampling.callbacks import TENSOR_INPUTS, Callback, StepCallback
 from .sampling.codec import Codec, scale_factor_of
 from .sampling.loop import Generators, denoise
-from .sampling.prompts import PromptEncoder, Prompts, as_prompts, guided_batch
+from .sampling.prompts import PromptEncoder, as_prompts, guided_batch
 from .sampling.sampler import Canvas, Layout, Sampler
-from .sampling.schedule import choose_scheduler
+from .sampling.schedule import CallPlan, choose_scheduler, plan_call
 from .speedups import Speedups
 from .speedups.compiled import CompileBackend, CompiledLayer
-
-
-class CallPlan(NamedTuple):
-    """What a call does, once the model's defaults are filled in."""
-
-    quality: Quality
-    steps: int
-    views: bool
 
 
 class PanFusionPipeline(DiffusionPipeline, StableDiffusionMixin, StableDiffusionXLLoraLoaderMixin):
@@ -278,61 +270,32 @@ class PanFusionPipeline(DiffusionPipeline, StableDiffusionMixin, StableDiffusion
     def plan(
         self, quality: str | Quality, steps: int | None = None, views: bool | None = None
     ) -> CallPlan:
+        """What a call with these arguments does, once the model's defaults are filled in."""
         if quality == "default" and not self.config.default_shortcuts:
             quality = "published"
-        quality = find_quality(quality)
-        if steps is None:
-            steps = min(self.config.default_steps, quality.steps or self.config.default_steps)
-        if steps < 1:
-            raise PanFusionError(f"num_inference_steps must be at least 1, not {steps}")
-        if views is None:
-            views = self.config.default_views and quality.views > 0
-        return CallPlan(quality, steps, views and self.adapter is not None)
+        if self.adapter is None or (views is None and not self.config.default_views):
+            views = False
+        return plan_call(find_quality(quality), self.config.default_steps, steps, views)
 
-    def prompt_encoder(self) -> PromptEncoder:
-        tokenizers = []
-        encoders = []
-        for tokenizer, encoder in (
-            (self.tokenizer, self.text_encoder),
-            (self.tokenizer_2, self.text_encoder_2),
-        ):
-            if tokenizer is not None and encoder is not None:
-                tokenizers.append(tokenizer)
-                encoders.append(encoder)
-        return PromptEncoder(self.architecture, tokenizers, encoders, self.placement)
-
-    def _embed(
-        self,
-        prompts: Prompts | None,
-        negatives: Prompts | None,
-        *,
-        guided: bool,
-        copies: int,
-        clip_skip: int | None,
-        trigger_words: bool = True,
-    ) -> tuple[Embeddings, Embeddings | None]:
-        """The prompts and, with guidance, the negative ones. Both get the model's own words."""
-        if not prompts:
-            raise PanFusionError("give a prompt or prompt_embeds")
-        if trigger_words and isinstance(prompts, list):
-            prompts = [
-                self.config.prompt_template.replace("{prompt}", prompt) for prompt in prompts
-            ]
-
-        def for_unet(x: Tensor) -> Tensor:
-            return x.to(self.placement.device, self.unet.dtype).repeat_interleave(copies, 0)
-
-        if not guided:
-            return self.prompt_encoder().embed(prompts, clip_skip=clip_skip).map(for_unet), None
-        if negatives is None:
-            usual = self.config.default_negative_prompt
-            if usual is None:
-                usual = self.architecture.empty_negative_prompt(
-                    self.config.force_zeros_for_empty_prompt
-                )
-            negatives = None if usual is None else [usual]
-        positive, negative = self.prompt_encoder().embed_pair(prompts, negatives, clip_skip)
-        return positive.map(for_unet), negative.map(for_unet)
+    def prompt_encoder(self, *, trigger_words: bool = True) -> PromptEncoder:
+        pairs = (self.tokenizer, self.text_encoder), (self.tokenizer_2, self.text_encoder_2)
+        present = [
+            (tokenizer, model) for tokenizer, model in pairs if None not in (tokenizer, model)
+        ]
+        negative = self.config.default_negative_prompt
+        if negative is None:
+            negative = self.architecture.empty_negative_prompt(
+                self.config.force_zeros_for_empty_prompt
+            )
+        return PromptEncoder(
+            architecture=self.architecture,
+            tokenizers=[tokenizer for tokenizer, _ in present],
+            encoders=[model for _, model in present],
+            placement=self.placement,
+            dtype=self.unet.dtype,
+            template=self.config.prompt_template if trigger_words else "{prompt}",
+            usual_negative=negative,
+        )
 
     def encode_prompt(
         self,
@@ -349,7 +312,7 @@ class PanFusionPipeline(DiffusionPipeline, StableDiffusionMixin, StableDiffusion
         As in diffusers, it returns `prompt_embeds` and `negative_prompt_embeds`, and for SDXL their
         pooled forms too.
         """
-        positive, negative = self._embed(
+        positive, negative = self.prompt_encoder().for_call(
             as_prompts(prompt),
             as_prompts(negative_prompt),
             guided=do_classifier_free_guidance,
@@ -430,13 +393,12 @@ class PanFusionPipeline(DiffusionPipeline, StableDiffusionMixin, StableDiffusion
         canvas = Canvas(height, width or 2 * height, wrap, tile)
         canvas.check(self.size_unit)
 
-        positive, negative = self._embed(
+        positive, negative = self.prompt_encoder(trigger_words=canvas.is_whole_panorama).for_call(
             as_prompts(prompt, prompt_embeds, pooled_prompt_embeds),
             as_prompts(negative_prompt, negative_prompt_embeds, negative_pooled_prompt_embeds),
             guided=guidance > 1,
             copies=num_images_per_prompt,
             clip_skip=clip_skip,
-            trigger_words=canvas.is_whole_panorama,
         )
         has_views = plan.views and canvas.is_whole_panorama
         sampler = Sampler(

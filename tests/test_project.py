@@ -48,8 +48,7 @@ def test_the_add_on_needs_only_what_blender_has(folder, allowed):
     assert set(imports(folder)) - sys.stdlib_module_names <= allowed
 
 
-# Each part of a package may import only from the rows above its own. docs/development.md draws the
-# same.
+# Each part of a package may import only from the rows above its own.
 LAYERS = {
     "panfusion": [
         "errors",

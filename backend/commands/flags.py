@@ -27,7 +27,7 @@ def _help(field: FieldInfo, default: object) -> str:
             case Gt(gt=least):
                 notes.append(f"above {least}")
             case Le(le=most):
-                notes[-1] += f" up to {most}"
+                notes[-1] += f" to {most}"
     if isinstance(default, tuple):
         notes.append(f"default: {' '.join(map(str, default))}")
     elif isinstance(default, int | float | str) and default != "":

@@ -30,7 +30,11 @@ def add_encoding(command: Parser) -> None:
 
 def add_lora(command: Parser) -> None:
     command.add_argument(
-        "--lora", action="append", default=[], metavar="FILE[:SCALE]", help="may be given again"
+        "--lora",
+        action="append",
+        default=[],
+        metavar="FILE[:SCALE]",
+        help="a LoRA to add; it can be repeated",
     )
 
 

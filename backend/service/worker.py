@@ -114,7 +114,7 @@ def main(connection: Connection, spec: ModelSpec) -> None:
     threading.Thread(target=_end_with_the_service, daemon=True).start()
     with importing():
         from ..tasks.model_cache import import_painter
-        from ..tasks.runner import Runner
+        from ..tasks.runner import Runner, import_task
 
     try:
         runner = Runner(spec)
@@ -122,9 +122,10 @@ def main(connection: Connection, spec: ModelSpec) -> None:
         connection.send(Failed(str(error), is_fatal=True))
         return
     connection.send(Ready(runner.models.machine))
-    # The usual one, so that the first job does not wait for it. If it is broken, that job says why.
+    # So that the first job does not wait for these. If one is broken, that job says why.
     with suppress(Exception):
         import_painter(family=None)
+        import_task("generate")
     while True:
         try:
             order = _next_order(runner, connection)

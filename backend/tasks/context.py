@@ -1,6 +1,6 @@
 """What the function of every task is given, beside its request."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 import psutil
@@ -23,6 +23,9 @@ class Painting:
 
     painter: Painter
     options: PaintOptions
+
+    def with_prompt(self, prompt: str) -> "Painting":
+        return Painting(self.painter, replace(self.options, prompt=prompt))
 
     def header(self) -> Header:
         return {

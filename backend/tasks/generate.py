@@ -1,7 +1,6 @@
 """The task 'generate'."""
 
 import json
-from dataclasses import replace
 
 import numpy as np
 
@@ -33,13 +32,9 @@ def generate(request: GenerateRequest, context: Context) -> Result:
     edit = edit_of(request, context)
     asked = context.start_painting(request, with_room=room is not None)
     outdoors = outdoors_of(request)
-    painting = replace(
-        asked,
-        options=replace(asked.options, prompt=_words_to_paint(request.prompt, outdoors, room)),
-    )
-    size = (
-        request.size or edit.width() or max(MIN_USUAL_WIDTH, painting.painter.native_size().width)
-    )
+    painting = asked.with_prompt(_words_to_paint(request.prompt, outdoors, room))
+    usual_width = max(MIN_USUAL_WIDTH, painting.painter.native_size().width)
+    size = request.size or edit.width() or usual_width
     finisher = Finisher(request, context, painting)
 
     linear = edit.paint(painting, room, context.monitor)
@@ -55,12 +50,9 @@ def generate(request: GenerateRequest, context: Context) -> Result:
     header = asked.header()
     if outdoors is not None and request.outside is not None:
         header |= {"prompt": outdoors.outside.sentence, "outside": outdoors.record()}
-    header |= provenance(
-        [*edit.credits(), *painting.painter.credits(with_room=room is not None), *finisher.credits]
-    )
-    settings = context.model_settings(painting, room) | {
-        "task": request.task,
-        "repaired": finisher.repaired,
-    }
+    model_credits = painting.painter.credits(with_room=room is not None)
+    header |= provenance([*edit.credits(), *model_credits, *finisher.credits])
+    settings = context.model_settings(painting, room)
+    settings |= {"task": request.task, "repaired": finisher.repaired}
     header["settings"] = json.dumps(settings | edit.settings() | finisher.size_settings(size))
     return Result(radiance, with_light(radiance, header))

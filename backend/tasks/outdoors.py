@@ -14,7 +14,7 @@ from panfusion.prompts import outside
 from .requests import GenerateRequest
 
 SKY_WIDTH = 16
-# Of the light, for the sun. A room gets a little less, or its patches would burn out.
+# The sun's share of the light. A room gets a little less, or its patches would burn out.
 LANDSCAPE_SHARE = 0.7
 
 

@@ -250,12 +250,12 @@ class ExploreRequest(Request):
     layout: OptionalFile = Field(
         None, description="a 2:1 distance map in true metres: the bare room, or everything"
     )
-    furniture: bool = Field(True, description="find what the layout lacks, with a depth model")
+    furniture: bool = Field(True, description="use a depth model to find what the layout lacks")
     camera_height: Annotated[float, METRES] = Field(
         1.6,
         ge=0.05,
         le=500,
-        description="above the floor; it gives the scale if there is no layout",
+        description="metres above the floor; it sets the scale if there is no layout",
     )
     step_length: Annotated[float, METRES] = Field(
         0.25, ge=0.01, le=20, description="the length of a step, in metres"

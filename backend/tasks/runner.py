@@ -1,13 +1,25 @@
 """Runs requests, for the commands, the service and batches alike."""
 
+from collections.abc import Callable
+from functools import cache
+from pkgutil import resolve_name
+
 from panfusion.models.store import ModelSpec
 from panfusion.runtime.monitor import Monitor
 
+from ..startup import importing
 from .context import Context, check_memory
 from .model_cache import ModelCache
-from .requests import EnhanceRequest, ExploreRequest, GenerateRequest, TaskRequest
+from .requests import TaskRequest
 from .result import Result
 from .validation import FileNames
+
+
+@cache
+def import_task(name: str) -> Callable[[TaskRequest, Context], Result]:
+    """The function of that name, in the module of that name. Its libraries take a while to import."""
+    with importing():
+        return resolve_name(f"{__package__}.{name}:{name}")
 
 
 class Runner:
@@ -25,17 +37,4 @@ class Runner:
         context = Context(self.models, monitor or Monitor(), file_names or {})
         context.monitor.may_download = request.download
         check_memory(request.size or 0)
-        # Each task's libraries take up to a second to import, so only the one that runs is.
-        match request:
-            case GenerateRequest():
-                from .generate import generate
-
-                return generate(request, context)
-            case EnhanceRequest():
-                from .enhance import enhance
-
-                return enhance(request, context)
-            case ExploreRequest():
-                from .explore import explore
-
-                return explore(request, context)
+        return import_task(request.task)(request, context)

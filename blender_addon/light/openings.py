@@ -127,7 +127,7 @@ def find_openings(survey: Survey, *, missing_walls: bool) -> list[Opening]:
     crossed = np.isfinite(distances)
     normals = np.array([wall.normal for wall in walls])
     last = np.where(crossed, distances, -1).argmax(1)
-    # Of each wall, along each wall's normal.
+    # The depth of each wall, along each wall's normal.
     depths = (np.array([wall.centre for wall in walls]) @ normals.T).T
     is_layer = (normals @ normals.T > 0.98) & (
         np.abs(depths - depths.diagonal()[:, None]) < THICKNESS

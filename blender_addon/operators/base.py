@@ -16,7 +16,7 @@ from ..link import Problem
 from ..link.steps import Steps
 
 ONCE = {"SKIP_SAVE"}  # an argument that is left out comes from the panel, not from the last call
-# Or "//" gives a warning.
+# Without this option, a path that starts with "//" gives a warning.
 BLEND_RELATIVE = {"PATH_SUPPORTS_BLEND_RELATIVE"} if bpy.app.version >= (4, 5) else set()
 
 

@@ -58,7 +58,7 @@ def _standing_height(mesh: Mesh) -> float:
     is_down = (pixels == 2 * 64 * 64 - 1) & (distances < SLAB + 0.15)
     for height, face in zip(SLAB - distances[is_down], near[faces[is_down]], strict=True):
         corners = mesh.vertices[mesh.triangles[mesh.parts == mesh.parts[face]]]
-        # And not a low table.
+        # A floor, and not a low table.
         if height < 0.05 or np.ptp(corners, axis=(0, 1))[:2].min() > PROP_SIZE:
             return round(height, 2) + min(EYE_HEIGHT, 0.6 * (ceiling - height))
     return 0.0

@@ -245,7 +245,7 @@ def find_room(mesh: Mesh, is_clear: np.ndarray) -> Shell | None:
     walls = walls[np.abs((walls.heights - floor) / (top - floor) - 0.5) < 0.42]
     if walls and not _covers(above):
         walls = _built(walls, surrounds[:, :2].all(1))
-    # For each azimuth; what lies beyond is seen through an opening.
+    # The nearest wall at each azimuth. What lies beyond is seen through an opening.
     nearest = np.full(COLUMNS, np.inf)
     np.minimum.at(nearest, walls.rays % COLUMNS, walls.spread)
     if np.isfinite(nearest).mean() < ENCLOSED:

@@ -89,7 +89,7 @@ def make_editable(scene: Scene, things: list[Object]) -> list[Object]:
     editable = [made.get(thing, thing) for thing in things]
     for thing in editable:
         if thing.override_library:
-            # Or Blender would take every change back.
+            # Otherwise Blender would take every change back.
             thing.override_library.is_system_override = False
     return editable
 

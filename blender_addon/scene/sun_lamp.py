@@ -20,8 +20,8 @@ from .nodes import Lookup, Variable, drive, driver_of, undrive
 
 PAIR = "panfusion_sun"  # a number that a world and its lamps have in common
 _ANGLE = "panfusion_angle"  # what the add-on last made the lamp's angle
-# Of one world, for the length of its driver. In a scene with a further one, the world keeps its
-# sun.
+# The most lamps that one world's driver can watch. In a scene with a further one, the world keeps
+# its sun.
 _MAX_LAMPS = 10
 
 

@@ -10,7 +10,7 @@ from ..runtime.placement import OFFLOADS, Offload
 def memory_needs(pipe: PanFusionPipeline) -> dict[Offload, int]:
     """About how many bytes of the device's memory one panorama takes at the model's own size."""
     pixels = 2 * pipe.native_height**2
-    # Of one half of guidance.
+    # The feature maps of one half of guidance.
     features = pixels * pipe.unet.config.block_out_channels[0] * pipe.unet.dtype.itemsize
     branches = 0
     if pipe.adapter is not None:
@@ -41,7 +41,7 @@ def place(pipe: PanFusionPipeline, device: torch.device, offload: Offload | None
         pipe.remove_all_hooks()
         pipe.to(device)
         for model in filter(None, (pipe.unet, pipe.controlnet, pipe.vae)):
-            # Or each convolution would do it, each time.
+            # Otherwise each convolution would do it, each time.
             model.to(memory_format=torch.channels_last)
     elif offload == "model" or device.type == "cpu":
         pipe.enable_model_cpu_offload(device=device)

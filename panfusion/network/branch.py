@@ -15,7 +15,7 @@ from torch.utils.checkpoint import checkpoint
 from .architectures import AddedConditions
 from .streamline import widen
 
-# Or the same without attention.
+# One of these, or its counterpart without attention.
 UNetBlock: TypeAlias = (
     blocks.CrossAttnDownBlock2D | blocks.UNetMidBlock2DCrossAttn | blocks.CrossAttnUpBlock2D
 )

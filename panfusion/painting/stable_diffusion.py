@@ -1,6 +1,5 @@
 """The painter for SD 1.5, SD 2, SDXL, PanFusion and the starter: all that `PanFusionPipeline` runs."""
 
-import math
 import time
 from collections.abc import Callable
 from functools import partial
@@ -161,11 +160,6 @@ class StableDiffusionPainter(Painter):
         latents = codec.encode(self.pipe.image_processor.preprocess(original.pictures))
         return self.pipe.image_processor.postprocess(codec.decode(latents), "np")
 
-    def _preview(self, latents: torch.Tensor, monitor: Monitor) -> None:
-        if self._previewer is None:
-            self._previewer = Previewer(self.pipe.vae)
-        monitor.preview(self._previewer.picture(latents, self.pipe.placement))
-
     def _run(
         self,
         call: Callable[..., ImagePipelineOutput],
@@ -177,22 +171,21 @@ class StableDiffusionPainter(Painter):
         """`call` is the pipeline, with whatever arguments are particular to the stage."""
         settings = self.settings(options)
         is_main_picture = stage is Stage.GENERATING  # any other may be of a plain wall or ceiling
-        last_preview = -math.inf
+        shows_previews = is_main_picture and monitor.wants_previews
+        next_preview = 0.0
 
         def report(
             pipe: PanFusionPipeline, step: int, _: torch.Tensor, tensors: dict[str, torch.Tensor]
         ) -> None:
-            nonlocal last_preview
+            nonlocal next_preview
             monitor.progress(stage, step + 1, pipe.num_timesteps)
-            if (
-                is_main_picture
-                and monitor.wants_previews
-                and time.monotonic() > last_preview + PREVIEW_INTERVAL
-            ):
-                self._preview(tensors["denoised"], monitor)
-                last_preview = time.monotonic()
+            if shows_previews and self._previewer and time.monotonic() >= next_preview:
+                monitor.preview(self._previewer.picture(tensors["denoised"], pipe.placement))
+                next_preview = time.monotonic() + PREVIEW_INTERVAL
 
         def attempt() -> np.ndarray:
+            if shows_previews and self._previewer is None:  # before the denoiser takes the memory
+                self._previewer = Previewer(self.pipe.vae, self.pipe.placement)
             monitor.progress(stage, 0, settings.steps)
             return call(
                 options.prompt,

@@ -15,7 +15,8 @@ Model = TypeVar("Model", bound=nn.Module)
 
 def _refuse_replaced_forward(module: nn.Module) -> None:
     """Such a `forward` is bound to the original module, so it would ignore every change to a copy."""
-    if getattr(module.forward, "__func__", None) is not type(module).forward:
+    own = vars(module).get("forward")
+    if own is not None and getattr(own, "__func__", None) is not type(module).forward:
         raise PanFusionError(
             f"this pipeline cannot run a {type(module).__name__} whose forward() is wrapped, as "
             "by group offloading, "

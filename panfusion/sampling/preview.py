@@ -35,16 +35,14 @@ class Previewer:
     A tiny one is run as it is.
     """
 
-    def __init__(self, vae: Autoencoder) -> None:
+    def __init__(self, vae: Autoencoder, placement: Placement) -> None:
         self._vae = vae
-        self._colours: Tensor | None = None
+        self._colours = None if isinstance(vae, AutoencoderTiny) else _fit_colours(vae, placement)
 
     def picture(self, latents: Tensor, placement: Placement) -> Image.Image:
-        if isinstance(self._vae, AutoencoderTiny):
+        if self._colours is None:
             decoded = Codec(self._vae, placement, wrap=True).decode(latents[:1])
             pixels = decoded[0].permute(1, 2, 0).cpu()
         else:
-            if self._colours is None:
-                self._colours = _fit_colours(self._vae, placement)
             pixels = _with_ones(latents) @ self._colours
         return Image.fromarray(((pixels.nan_to_num() + 1) * 127.5).clamp(0, 255).byte().numpy())

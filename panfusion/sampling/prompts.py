@@ -44,6 +44,9 @@ class PromptEncoder:
     tokenizers: Sequence[PreTrainedTokenizerBase]
     encoders: Sequence[CLIPTextModel]
     placement: Placement
+    dtype: torch.dtype  # the UNet's
+    template: str  # the model's trigger words, around "{prompt}"
+    usual_negative: str | None  # None stands for zeros
 
     @cached_property
     def _ready_encoders(self) -> list[CLIPTextModel]:
@@ -93,7 +96,7 @@ class PromptEncoder:
             tokens, None if by_window.pooled is None else by_window.pooled[::window_count]
         )
 
-    def embed_pair(
+    def _embed_pair(
         self, prompts: Prompts, negatives: Prompts | None, clip_skip: int | None
     ) -> tuple[Embeddings, Embeddings]:
         """Both in the same shape.
@@ -114,3 +117,28 @@ class PromptEncoder:
                 f"the negative prompts {negative_shape} do not match the prompts {shape}"
             )
         return positive, negative.map(lambda x: x.expand(shape[0], *x.shape[1:]))
+
+    def for_call(
+        self,
+        prompts: Prompts | None,
+        negatives: Prompts | None,
+        *,
+        guided: bool,
+        copies: int,
+        clip_skip: int | None,
+    ) -> tuple[Embeddings, Embeddings | None]:
+        """The prompts with the trigger words and, with guidance, the negative ones."""
+        if not prompts:
+            raise PanFusionError("give a prompt or prompt_embeds")
+        if isinstance(prompts, list):
+            prompts = [self.template.replace("{prompt}", prompt) for prompt in prompts]
+
+        def for_unet(x: Tensor) -> Tensor:
+            return x.to(self.placement.device, self.dtype).repeat_interleave(copies, 0)
+
+        if not guided:
+            return self.embed(prompts, clip_skip=clip_skip).map(for_unet), None
+        if negatives is None and self.usual_negative is not None:
+            negatives = [self.usual_negative]
+        positive, negative = self._embed_pair(prompts, negatives, clip_skip)
+        return positive.map(for_unet), negative.map(for_unet)

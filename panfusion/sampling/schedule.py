@@ -1,6 +1,7 @@
 """What a quality leaves to do at each step, and which scheduler takes the steps."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from diffusers import (
     DPMSolverMultistepScheduler,
@@ -10,11 +11,27 @@ from diffusers import (
     UniPCMultistepScheduler,
 )
 
+from ..errors import PanFusionError
 from ..quality import Quality
 
 MIN_STEPS_FOR_REUSE = 12  # fewer lie too far apart to share features
 # The first is as fast already, and the others are for distilled models.
 _KEPT_SCHEDULERS = (DPMSolverMultistepScheduler, LCMScheduler, TCDScheduler)
+
+
+class CallPlan(NamedTuple):
+    quality: Quality
+    steps: int
+    views: bool
+
+
+def plan_call(quality: Quality, own_steps: int, steps: int | None, views: bool | None) -> CallPlan:
+    """`own_steps` are the model's. What is None is left to the quality."""
+    if steps is None:
+        steps = min(own_steps, quality.steps or own_steps)
+    if steps < 1:
+        raise PanFusionError(f"num_inference_steps must be at least 1, not {steps}")
+    return CallPlan(quality, steps, quality.views > 0 if views is None else views)
 
 
 @dataclass(frozen=True)

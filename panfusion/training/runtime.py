@@ -18,7 +18,7 @@ def _accelerator(kind: str) -> Accelerator:
         raise PanFusionError(
             f"this model gives NaN in {precision}; launch with --mixed_precision bf16 or no"
         )
-    # For the process that prepares the data.
+    # The others wait this long for the process that prepares the data.
     waiting = InitProcessGroupKwargs(timeout=timedelta(hours=24))
     handlers = [DistributedDataParallelKwargs(find_unused_parameters=True), waiting]
     return Accelerator(cpu=kind == "cpu", mixed_precision=precision, kwargs_handlers=handlers)

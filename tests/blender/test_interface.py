@@ -148,7 +148,7 @@ def test_a_button_works_in_the_background_and_leaves_one_undo_step(scene, press,
     scene.world = bpy.data.worlds.new("Mine")
     bpy.ops.ed.undo_push()
     timer = press("generate", **QUICK)
-    # Or autosave would stop.
+    # A modal operator would stop autosave.
     assert (scene.world.name, list(bpy.context.window.modal_operators)) == ("Mine", [])
     assert ("panfusion.cancel" in draw(), ops.generate.poll()) == (True, False)
     wait_until(lambda: timer() is None)

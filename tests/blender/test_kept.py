@@ -264,7 +264,7 @@ def test_eevee_keeps_a_sun_that_is_too_bright_for_a_half_float(addon, scene):
     header = {"light": json.dumps(asdict(main_light(radiance)))}
     scene.world = addon("scene.world").create(encode_exr(radiance, {}), "0", header, {})
     ball_outdoors()
-    scene.world.cycles.sampling_method = "MANUAL"  # for so small a sun
+    scene.world.cycles.sampling_method = "MANUAL"
     scene.world.cycles.sample_map_resolution = 4096  # for so small a sun
     scene.world.node_tree.get_output_node("CYCLES").inputs[0].links[0].from_node.inputs[
         1

@@ -39,7 +39,7 @@ def test_a_new_field_is_a_flag_with_its_help_its_range_and_its_type():
     )
     shown = " ".join(parser.format_help().split())
     for words in (
-        "how misty (from 0 up to 1; default: 0.25)",
+        "how misty (from 0 to 1; default: 0.25)",
         "--sun DEGREES",
         "{summer,winter}",
         "do not paint birds",
