@@ -217,7 +217,7 @@ def read_rows(
     for fault in faults[1:50]:
         say(fault)
     if faults:
-        more = f" (and {len(faults) - 1} more faults)" if len(faults) > 1 else ""
+        more = f" (the first of {len(faults)} faults)" if len(faults) > 1 else ""
         raise PanFusionError(f"{path}, {faults[0]}{more}")
     if not rows:
         raise PanFusionError(f"{path} holds no prompt")

@@ -53,10 +53,14 @@ def run(args: argparse.Namespace) -> None:
 
 
 def register(commands: options.Subcommands) -> None:
+    columns = fields_marked(GenerateRequest, Offer.BATCH_COLUMN)
     command = commands.add_parser(
         "batch",
         help="make an HDRI for every row of a list",
-        epilog="A row's own values come before these options.",
+        epilog=(
+            f"A list can have the columns name, {', '.join(columns)}. They override the options. "
+            "A row with no seed gets one from its prompt."
+        ),
     )
     command.set_defaults(run=run)
     command.add_argument("list", type=flags.path, help="a .txt, .csv, .tsv or .jsonl file")

@@ -49,10 +49,18 @@ def register(commands: options.Subcommands) -> None:
         "--lan", action="store_true", help="serve the network too, encrypted; see 'panfusion pair'"
     )
     command.add_argument(
-        "--quota", type=float, default=10, metavar="GB", help="for stored results (default: 10)"
+        "--quota",
+        type=float,
+        default=10,
+        metavar="GB",
+        help="how much disk the results may use (default: 10)",
     )
     command.add_argument(
-        "--idle", type=float, default=300, metavar="SECONDS", help="then unload (default: 300)"
+        "--idle",
+        type=float,
+        default=300,
+        metavar="SECONDS",
+        help="unload the model after this long (default: 300)",
     )
     command.add_argument(
         "--compile", action="store_true", help="use torch.compile, in the pauses between jobs"

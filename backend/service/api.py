@@ -124,7 +124,9 @@ def create_app(dispatcher: Dispatcher, default_model: Callable[[], str], owners:
             if request.model == default_model() and request.model not in names:
                 request = request.model_copy(update={"model": None})
             elif request.model not in names:
-                raise PanFusionError(f"model: this backend has {', '.join(names)}, and no other")
+                raise PanFusionError(
+                    f"model: this backend can use {', '.join(names)}, and no other"
+                )
         with checking:
             check_files(request, {})
         job = jobs.submit(request, f"{http.client and http.client.host} {client}")

@@ -27,7 +27,7 @@ def check_output(output: Path, inputs: Iterable[tuple[str, Path]]) -> None:
         )
     for field, path in inputs:
         if target.exists() and target.samefile(path):
-            raise PanFusionError(f"cannot write {output}: it is the {field}")
+            raise PanFusionError(f"cannot write {output}: it is the {field} that you gave as input")
     if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
         raise PanFusionError(f"cannot write {output}: it is read-only or not a plain file")
     try:

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from panfusion.errors import PanFusionError
+from panfusion.errors import DownloadNeededError, PanFusionError
 from panfusion.explore import depth, surface
 from panfusion.explore.place import Place
 from panfusion.explore.steps import GRID, Route, walk
@@ -66,6 +66,8 @@ def _find_depth(
             f"the model '{DEPTH_MODEL}' ('panfusion models download {DEPTH_MODEL}', or the "
             "add-on's preferences)"
         )
+        if not isinstance(error, DownloadNeededError):
+            remedy += f", which failed just now: {error}"
         if layout is None:
             raise PanFusionError(
                 f"exploring needs distances: give a layout or a room, or get {remedy}"

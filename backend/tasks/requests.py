@@ -64,10 +64,7 @@ class Request(BaseModel):
         default_factory=lambda: secrets.randbelow(2**31),
         ge=0,
         lt=2**63,
-        description=(
-            "the same seed gives the same picture. By default it is random, or in a batch comes "
-            "from the prompt"
-        ),
+        description="the same seed gives the same picture; by default a new one",
     )
     # The command's --model may be a path, which a client must never give. So it goes into the
     # `ModelSpec` instead.
@@ -78,7 +75,7 @@ class Request(BaseModel):
         True, description="download a model that is missing"
     )
     quality: Annotated[QualityName, Offer.BATCH_FLAG, Offer.BATCH_COLUMN] = Field(
-        "default", description="published is the model's own sampling, with no shortcuts"
+        "default", description="draft is the fastest, and published is the model's own sampling"
     )
     steps: Annotated[int | None, Offer.BATCH_FLAG, Offer.BATCH_COLUMN] = Field(
         None, ge=1, le=500, description="denoising steps; by default the quality's"
@@ -91,7 +88,7 @@ class Request(BaseModel):
     )
     views: Annotated[bool | None, Offer.BATCH_FLAG] = Field(
         None,
-        description="run the view branch beside the panorama branch; by default as the model does",
+        description="run PanFusion's second branch, which is slower; by default as the model does",
     )
 
     @model_validator(mode="before")
@@ -121,10 +118,15 @@ class HdriRequest(Request):
     """What the tasks that give one HDRI have."""
 
     size: Annotated[int | None, Offer.BATCH_FLAG, Offer.BATCH_COLUMN] = Field(
-        None, ge=64, le=16384, multiple_of=2, description="the result's width in pixels"
+        None,
+        ge=64,
+        le=16384,
+        multiple_of=2,
+        description="an even width in pixels; by default the input's, or at least 1024",
     )
     upscaler: Annotated[Literal["auto", "neural", "plain"], Offer.BATCH_FLAG] = Field(
-        "auto", description="neural is Real-ESRGAN"
+        "auto",
+        description="neural is Real-ESRGAN, plain is bicubic, and auto is neural if available",
     )
     detail: Annotated[float, Metavar("STRENGTH"), Offer.BATCH_FLAG, Offer.BATCH_COLUMN] = Field(
         0.0, ge=0, le=0.6, description="add detail by tiled diffusion; try 0.3"
@@ -187,15 +189,18 @@ class GenerateRequest(HdriRequest):
         0.0, ge=-90, le=90, description="degrees from the horizon to the photograph, upwards"
     )
     strength: float | None = Field(
-        None, gt=0, le=1, description="how far to depart from the image or the photograph"
+        None,
+        gt=0,
+        le=1,
+        description="how much to change; by default 0.6, 0.9 with a mask, or 0.75 with a photo",
     )
 
     @model_validator(mode="after")
     def _check_start(self) -> Self:
         if not self.prompt:
-            raise ValueError(_EMPTY_PROMPT)
+            raise ValueError("prompt: it is empty; describe the place, such as 'a sunlit loft'")
         if self.mask is not None and self.image is None:
-            raise ValueError("image: give the panorama")
+            raise ValueError("image: give the panorama that the mask is for")
         if self.image is not None and self.photo is not None:
             raise ValueError("give an image or a photo, not both")
         if (self.photo is None) != (self.fov is None):
@@ -231,7 +236,7 @@ class EnhanceRequest(HdriRequest):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.detail and not self.prompt:
-            raise ValueError(_EMPTY_PROMPT)
+            raise ValueError("prompt: adding detail needs one; describe what the picture shows")
         return self
 
 
@@ -277,7 +282,7 @@ class ExploreRequest(Request):
         description=f"the width in pixels; by default the panorama's, up to {USUAL_EXPLORED}",
     )
     strength: float | None = Field(
-        None, gt=0, le=1, description="how freely the model paints what comes into view"
+        None, gt=0, le=1, description="how freely the model paints hidden parts; by default 0.6"
     )
     format: Annotated[Literal["zip"], Offer.NO_FLAG] = "zip"
 
@@ -285,7 +290,7 @@ class ExploreRequest(Request):
     def _check(self) -> Self:
         steps = self.step_count * len(self.directions)
         if not self.furniture and self.layout is None:
-            raise ValueError("furniture: without the depth model, give a layout")
+            raise ValueError("furniture: to do without the depth model, give a layout")
         if steps > MAX_STEPS:
             raise ValueError(f"there may be {MAX_STEPS} steps in all")
         if steps > MAX_WIDE_STEPS and (self.size or 0) > USUAL_EXPLORED:
@@ -300,7 +305,6 @@ REQUESTS: dict[str, type[Request]] = {
     "enhance": EnhanceRequest,
     "explore": ExploreRequest,
 }
-_EMPTY_PROMPT = "prompt: it is empty; describe the place, such as 'a sunlit loft'"
 
 
 def _is_default(kind: type[Request], name: str, value: object) -> bool:

@@ -17,7 +17,10 @@ from .validation import FileNames
 
 @cache
 def import_task(name: str) -> Callable[[TaskRequest, Context], Result]:
-    """The function of that name, in the module of that name. Its libraries take a while to import."""
+    """The function of that name, in the module of that name.
+
+    Its libraries take a while to import.
+    """
     with importing():
         return resolve_name(f"{__package__}.{name}:{name}")
 

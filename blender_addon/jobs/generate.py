@@ -132,6 +132,13 @@ def _painted(prepared: Prepared, header: dict[str, str]) -> Steps[Furnish]:
     return furnish
 
 
+def _show_outside(order: Order, result: generation.Result) -> None:
+    """The Outside field shows what was painted, unless it holds the artist's own words."""
+    panel = find(bpy.data.scenes, order.scene).panfusion
+    if not order.outside and not panel.own_outside():
+        panel.outside = panel.derived_outside = result.header["prompt"]
+
+
 def _apply(prepared: Prepared, result: generation.Result, digest: str, furnish: Furnish) -> str:
     order = prepared.order
     choice = prepared.choice
@@ -160,8 +167,7 @@ def _apply(prepared: Prepared, result: generation.Result, digest: str, furnish: 
     scene.panfusion.seed = order.seed
     if prepared.plan is not None:
         new[world.RECORD]["outside"] = result.header["prompt"]
-        if not order.outside and not scene.panfusion.own_outside():
-            scene.panfusion.outside = scene.panfusion.derived_outside = result.header["prompt"]
+        _show_outside(order, result)
     return summary
 
 
@@ -194,6 +200,8 @@ def generate(order: Order, count: int, *, download: bool, can_ask: bool) -> Step
         result = yield from send(
             client, draft.request() | THUMBNAIL, download=download, can_ask=can_ask
         )
+        if prepared.plan is not None:
+            _show_outside(order, result)
         activity.pictures[f"draft {index}"] = result.thumbnail
         activity.drafts.append(Draft(draft.order.seed, partial(finish, draft)))
     return "Pick one to finish at full size"

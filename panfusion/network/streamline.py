@@ -3,7 +3,12 @@
 import torch
 from diffusers import ControlNetModel, UNet2DConditionModel
 from diffusers.models.attention import BasicTransformerBlock
-from diffusers.models.attention_processor import Attention, AttentionProcessor, AttnProcessor2_0
+from diffusers.models.attention_processor import (
+    Attention,
+    AttentionProcessor,
+    AttnProcessor2_0,
+    FusedAttnProcessor2_0,
+)
 from torch import Tensor, nn
 
 SLICE = 2048  # tokens
@@ -92,6 +97,16 @@ def _has_stock_processor(attention: Attention) -> bool:
     return type(attention.processor) is AttnProcessor2_0
 
 
+def _unfuse_under_lora(attention: Attention) -> None:
+    """Fused projections would bypass a LoRA that is loaded on the separate ones."""
+    has_lora = any(
+        not isinstance(layer, nn.Linear)
+        for layer in (attention.to_q, attention.to_k, attention.to_v)
+    )
+    if has_lora and type(attention.processor) is FusedAttnProcessor2_0:
+        attention.set_processor(AttnProcessor2_0())
+
+
 def _share_prompt(attention: Attention, text: Tensor | None) -> None:
     if not _has_stock_processor(attention):
         attention.set_processor(RepeatedPrompt(attention.processor))
@@ -122,6 +137,9 @@ def streamline(
         for block in stage.modules()
         if isinstance(block, BasicTransformerBlock)
     ]
+    for block in blocks:
+        _unfuse_under_lora(block.attn1)
+        _unfuse_under_lora(block.attn2)
     if blocks and not blocks[0].only_cross_attention and _has_stock_processor(blocks[0].attn1):
         blocks[0].attn1.set_processor(first)
     for block in blocks:

@@ -16,7 +16,9 @@ Model = TypeVar("Model", bound=nn.Module)
 def _refuse_replaced_forward(module: nn.Module) -> None:
     """Such a `forward` is bound to the original module, so it would ignore every change to a copy."""
     own = vars(module).get("forward")
-    if own is not None and getattr(own, "__func__", None) is not type(module).forward:
+    is_wrapped = own is not None and getattr(own, "__func__", None) is not type(module).forward
+    is_compiled = vars(module).get("_compiled_call_impl") is not None  # by `Module.compile`
+    if is_wrapped or is_compiled:
         raise PanFusionError(
             f"this pipeline cannot run a {type(module).__name__} whose forward() is wrapped, as "
             "by group offloading, "

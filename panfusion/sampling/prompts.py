@@ -19,7 +19,9 @@ Prompts = list[str] | Embeddings
 def as_prompts(
     text: str | list[str] | None, tokens: Tensor | None = None, pooled: Tensor | None = None
 ) -> Prompts | None:
-    """From a call's arguments. As in diffusers, embeddings come before text."""
+    """From a call's arguments."""
+    if text is not None and tokens is not None:
+        raise PanFusionError("give a prompt as text or as embeddings, not both")
     if tokens is not None:
         return Embeddings(tokens, pooled)
     return [text] if isinstance(text, str) else text

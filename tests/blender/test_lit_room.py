@@ -335,3 +335,12 @@ def test_another_scene_with_the_same_glass_renders_as_before_and_this_one_needs_
     np.testing.assert_allclose(np.load(tmp_path / "farm.npy"), lit, rtol=1e-3)
     with bpy.context.temp_override(scene=other, view_layer=other.view_layers[0]):
         assert picture().mean() == pytest.approx(before.mean(), abs=0.002)
+
+
+def test_the_outside_field_follows_the_prompt_while_seeds_are_tried(scene):
+    sets.slabs(window=True)
+    bpy.ops.panfusion.generate(
+        prompt="a loft by the sea at sunset", room_use="LIGHT", count=2, quality="DRAFT"
+    )
+    assert scene.panfusion.outside.startswith("a shore at sunset")
+    assert scene.panfusion.own_outside() == ""

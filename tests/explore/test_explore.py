@@ -269,3 +269,11 @@ def test_any_size_of_panorama_and_of_layout_works(runner, size, layout):
     step = read_exr(dict(result.files())["step_01.exr"])[0]
     truth = panorama(result.sights[1].eye, size // 2)
     assert psnr(step, truth) > psnr(panorama(height=size // 2), truth) + 4
+
+
+def test_a_failed_download_of_the_depth_model_names_its_cause(hub, command, files, tmp_path):
+    hub.refuse = "/"
+    with pytest.raises(
+        SystemExit, match="exploring needs distances.*cannot download depth-anything"
+    ):
+        command("explore", files[0], "-o", tmp_path / "out")

@@ -35,6 +35,15 @@ def both_branches(pipe, **options):
     return pipe(**embeds | usual | options, generator=torch.Generator().manual_seed(0)).images
 
 
+def one_layer_lora(pipe):
+    path = next(iter(pipe.adapter.config.lora_layers))
+    inputs, outputs = pipe.adapter.config.lora_layers[path]
+    return {
+        f"unet.{path}.lora_A.weight": normal("a", 2, inputs),
+        f"unet.{path}.lora_B.weight": normal("b", outputs, 2),
+    }
+
+
 def assert_same_change(pipe, theirs, before, **options):
     want = paint(theirs, **options)
     assert relative_error(paint(pipe, wrap=False, **options), want) < 1e-4
@@ -113,14 +122,8 @@ def test_a_lora_is_loaded_weighted_and_unloaded(repositories, family, tmp_path):
 
 @pytest.mark.slow
 def test_a_loaded_lora_acts_on_both_branches_as_a_fused_one_does(pipe):
-    path = next(iter(pipe.adapter.config.lora_layers))
-    inputs, outputs = pipe.adapter.config.lora_layers[path]
-    weights = {
-        f"unet.{path}.lora_A.weight": normal("a", 2, inputs),
-        f"unet.{path}.lora_B.weight": normal("b", outputs, 2),
-    }
     before = both_branches(pipe)
-    pipe.load_lora_weights(weights)
+    pipe.load_lora_weights(one_layer_lora(pipe))
     loaded = both_branches(pipe)
     pipe.fuse_lora()
     pipe.unload_lora_weights()
@@ -203,3 +206,21 @@ def test_a_saved_folder_names_the_adapter_as_every_release_has(pipe, tmp_path):
         "panfusion.model.adapter",
         "PanFusionAdapter",
     ]
+
+
+def test_fused_projections_do_not_lose_a_lora(pipe):
+    pipe.load_lora_weights(one_layer_lora(pipe))
+    want = both_branches(pipe, views=False)
+    pipe.unet.fuse_qkv_projections()
+    assert relative_error(both_branches(pipe, views=False), want) < 1e-4
+
+
+def test_a_unet_that_was_compiled_in_place_is_refused(pipe):
+    pipe.unet.compile()
+    with pytest.raises(PanFusionError, match="enable_compile"):
+        both_branches(pipe)
+
+
+def test_a_prompt_and_its_embeddings_together_are_refused(pipe):
+    with pytest.raises(PanFusionError, match="not both"):
+        both_branches(pipe, prompt="a beach")

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 import numpy as np
 import pytest
+from panfusion_backend.batch.rows import COLUMNS
 from panfusion_backend.commands.flags import add_flags
 from panfusion_backend.commands.options import Parser, request_options
 from panfusion_backend.tasks.options import Metavar
@@ -105,3 +106,8 @@ def test_a_row_with_every_setting_keeps_the_name_that_0_3_0_gave_it(command, tmp
     flags = ["--views", "--no-repair", "--upscaler", "plain", "--format", "hdr"]
     said = command("batch", tmp_path / "list.csv", "-o", tmp_path / "out", "--check", *flags)
     assert json.loads(said.out)["file"] == "a-café-c03d22de.hdr"
+
+
+def test_the_manual_names_every_column():
+    page = (Path(__file__).parents[2] / "docs/batch.md").read_text("utf-8")
+    assert [column for column in COLUMNS if f"`{column}`" not in page] == []
