@@ -274,6 +274,6 @@ def test_any_size_of_panorama_and_of_layout_works(runner, size, layout):
 def test_a_failed_download_of_the_depth_model_names_its_cause(hub, command, files, tmp_path):
     hub.refuse = "/"
     with pytest.raises(
-        SystemExit, match="exploring needs distances.*cannot download depth-anything"
+        SystemExit, match=r"exploring needs distances.*cannot download depth-anything"
     ):
         command("explore", files[0], "-o", tmp_path / "out")
