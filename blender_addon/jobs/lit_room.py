@@ -27,6 +27,8 @@ from ..scene.material_edits import Edit
 IN_THE_OPEN = 0.2
 TEXTURED = 6  # so many of the materials that fill most of the room have their images read
 LAYOUT_HEIGHT = 128
+# The width of Cycles' importance map. Its own choice is twice this, and takes seconds per render.
+SAMPLE_MAP = 2048
 # Seen from outside by night, a room is this much brighter than a photograph from within shows it.
 GLOW = 4
 
@@ -195,6 +197,8 @@ def furnish(new: World, planned: Plan, sky: Sky, exposure: Exposure) -> str:
         sockets["eevee_low"].default_value = sockets["eevee_high"].default_value = exposure.ambient
         sockets["eevee_slant"].default_value = exposure.slant
     world.use_eevee_colour(new)
+    new.cycles.sampling_method = "MANUAL"
+    new.cycles.sample_map_resolution = SAMPLE_MAP
     if exposure.is_lamplit:  # Cycles' samples are then better spent on the lamps
         new.cycles.sampling_method = "NONE"
     new[world.RECORD]["sun"] = sky.sun_direction is not None

@@ -108,14 +108,15 @@ def pixels(image):
 
 @contextmanager
 def small_importance_map(world):
-    """Cycles' automatic one takes over a second to build, which is most of a small render."""
-    is_automatic = world is not None and world.cycles.sampling_method == "AUTOMATIC"
-    if is_automatic:
+    """The usual one takes up to seconds to build, which is most of a small render."""
+    before = world and (world.cycles.sampling_method, world.cycles.sample_map_resolution)
+    is_usual = before and (before[0] == "AUTOMATIC" or before == ("MANUAL", 2048))
+    if is_usual:
         world.cycles.sampling_method = "MANUAL"
         world.cycles.sample_map_resolution = 1024
     yield
-    if is_automatic:
-        world.cycles.sampling_method = "AUTOMATIC"
+    if is_usual:
+        world.cycles.sampling_method, world.cycles.sample_map_resolution = before
 
 
 def render(width=32, height=32, samples=16, engine="CYCLES"):
