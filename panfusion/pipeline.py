@@ -400,27 +400,26 @@ class PanFusionPipeline(DiffusionPipeline, StableDiffusionMixin, StableDiffusion
             copies=num_images_per_prompt,
             clip_skip=clip_skip,
         )
-        has_views = plan.views and canvas.is_whole_panorama
+        rigs = []
+        if plan.views and canvas.is_whole_panorama:
+            rigs = self._rigs.get(height, self.placement.device, self.unet.dtype)
         sampler = Sampler(
             unet=self.unet,
             vae=self.vae,
             adapter=self.adapter,
             controlnet=self.controlnet,
             placement=self.placement,
-            rigs=self._rigs.get(height, self.placement.device, self.unet.dtype)
-            if has_views
-            else [],
+            rigs=rigs,
             canvas=canvas,
             batch=len(positive.tokens),
         )
         noise = sampler.noise(generator, latents, shared=shared_noise)
         start = sampler.start(image, mask_image, strength)
+        encoding = ENCODINGS[self.config.layout_encoding]
         predictor = sampler.predictor(
             text=positive if negative is None else guided_batch(negative, positive),
             guidance=guidance,
-            layout=None
-            if layout is None
-            else Layout(layout, layout_strength, ENCODINGS[self.config.layout_encoding]),
+            layout=None if layout is None else Layout(layout, layout_strength, encoding),
         )
         steps = denoise(
             predict=self._speedups.wrap(predictor, plan.quality),

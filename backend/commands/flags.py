@@ -19,15 +19,16 @@ def path(text: str) -> Path:
 
 def _help(field: FieldInfo, default: object) -> str:
     """The description, then the range and the default."""
-    notes = []
+    limits = []
     for limit in field.metadata:
         match limit:
             case Ge(ge=least):
-                notes.append(f"from {least}")
+                limits.append(f"from {least}")
             case Gt(gt=least):
-                notes.append(f"above {least}")
+                limits.append(f"above {least}")
             case Le(le=most):
-                notes[-1] += f" to {most}"
+                limits.append(f"to {most}" if limits else f"up to {most}")
+    notes = [" ".join(limits)] if limits else []
     if isinstance(default, tuple):
         notes.append(f"default: {' '.join(map(str, default))}")
     elif isinstance(default, int | float | str) and default != "":
@@ -74,7 +75,7 @@ def add_flags(
 ) -> None:
     """For these fields, or for all that the task's own command offers.
 
-    A flag that is not given is None.
+    A flag that is not given is None, except that a `--no-` switch is then True.
     """
     if names is None:
         names = [

@@ -105,9 +105,8 @@ class Repaint(Variation):
         start = self._start(width)
         # A pixel counts once a quarter of it is marked.
         mask = resample(self._mask, width, Kernel.BOX) * 4
-        return editing.harmonise(
-            _repaint(start, mask, self._strength, painting, room, monitor), start, mask, far=0
-        )
+        painted = _repaint(start, mask, self._strength, painting, room, monitor)
+        return editing.harmonise(painted, start, mask, far=0)
 
     def complete(self, radiance: np.ndarray) -> None:
         super().complete(radiance)  # before the kept pixels go in, so that those stay exact
@@ -127,12 +126,8 @@ class FromPhoto(Edit):
     def paint(self, painting: Painting, room: Room | None, monitor: Monitor) -> np.ndarray:
         clipped = self.photo.linear.clip(0, 1)
         start, mask = editing.surround(clipped, self.view, painting.painter.native_size().width)
-        linear = editing.harmonise(
-            _repaint(start, mask, self.strength, painting, room, monitor),
-            start,
-            mask,
-            far=PHOTO_TINT,
-        )
+        painted = _repaint(start, mask, self.strength, painting, room, monitor)
+        linear = editing.harmonise(painted, start, mask, far=PHOTO_TINT)
         # So that the light is judged with the photograph's own lamps in view.
         editing.paste(linear, clipped, self.view)
         return linear

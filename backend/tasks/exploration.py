@@ -30,8 +30,9 @@ class Exploration(Result):
     monitor: Monitor
 
     def files(self) -> Iterator[tuple[str, bytes]]:
-        """One at a time, since each step is a whole HDRI. scene.json, which lists the others, is
-        the last.
+        """One at a time, since each step is a whole HDRI.
+
+        The last is scene.json, which lists the others.
         """
         positions = [np.round(sight.eye.astype(float), 6).tolist() for sight in self.sights]
         digests = {}
@@ -46,12 +47,16 @@ class Exploration(Result):
         }
         yield INDEX, encode_index(INDEX, about, digests)
 
-    def _parts(self, positions: list[list[float]]) -> Iterator[tuple[str, bytes]]:
-        for index, sight in enumerate(self.sights if "steps" in self.outputs else ()):
+    def _steps(self, positions: list[list[float]]) -> Iterator[tuple[str, bytes]]:
+        for index, sight in enumerate(self.sights):
             self.monitor.progress(Stage.SAVING, index, len(self.sights), "the steps")
             radiance = shorten(self.place.render(sight).copy()) if index else self.radiance
             header = with_light(radiance, self.header) | {"position": json.dumps(positions[index])}
             yield f"step_{index:02}.exr", encode_exr(radiance, header)
+
+    def _parts(self, positions: list[list[float]]) -> Iterator[tuple[str, bytes]]:
+        if "steps" in self.outputs:
+            yield from self._steps(positions)
         if "mesh" in self.outputs:
             self.monitor.progress(Stage.SAVING, subject="the mesh")
             built = mesh.build_mesh(self.place)

@@ -27,7 +27,7 @@ from .result import with_light
 
 DEPTH_MODEL = "depth-anything"
 FILL_STRENGTH = 0.6
-DARK = 0.02  # added to linear light before it is divided by
+DARK = 0.02  # keeps the ratio of two nearly black pixels near 1
 RECORDED = (
     "task",
     "step_length",
@@ -105,14 +105,10 @@ def _fill_holes(
         return radiance
 
     def repainted(original: Original) -> np.ndarray:
-        return (
-            to_linear(
-                painting.painter.repaint(original, painting.options, monitor, Stage.FILLING_HOLES)[
-                    0
-                ]
-            )
-            + DARK
+        (picture,) = painting.painter.repaint(
+            original, painting.options, monitor, Stage.FILLING_HOLES
         )
+        return to_linear(picture) + DARK
 
     change = repainted(Original(start, strength, mask)) / repainted(Original(start, strength=0))
     width = radiance.shape[1]
@@ -123,7 +119,7 @@ def _fill_holes(
 def explore(request: ExploreRequest, context: Context) -> Exploration:
     layout = context.layout(request.layout)
     image = context.panorama(request.image)
-    prompts = {  # a result of ours keeps its own
+    prompts = {  # by default, those that the panorama was generated from
         "prompt": request.prompt or image.header.get("prompt", "")[:MAX_PROMPT],
         "negative_prompt": request.negative_prompt
         or image.header.get("negative_prompt", "")[:MAX_PROMPT],
@@ -152,10 +148,8 @@ def explore(request: ExploreRequest, context: Context) -> Exploration:
         credits.append(Credit(CATALOGUE[DEPTH_MODEL].licence))
         sources.append(DEPTH_MODEL)
     settings = context.model_settings(painting) | {"layout": layout is not None}
-    settings |= {name: getattr(request, name) for name in RECORDED} | {
-        "size": size,
-        "depth": "+".join(sources),
-    }
+    settings |= {name: getattr(request, name) for name in RECORDED}
+    settings |= {"size": size, "depth": "+".join(sources)}
     header = painting.header() | provenance(credits) | {"settings": json.dumps(settings)}
     return Exploration(
         panorama, with_light(place.sky, header), place, sights, request.outputs, context.monitor

@@ -308,9 +308,9 @@ REQUESTS: dict[str, type[Request]] = {
 
 
 def _is_default(kind: type[Request], name: str, value: object) -> bool:
-    return value is None or kind.model_fields[name].default == (
-        tuple(value) if isinstance(value, list) else value
-    )
+    if isinstance(value, list):  # JSON has no tuples
+        value = tuple(value)
+    return value is None or value == kind.model_fields[name].default
 
 
 def file_fields(kind: type[Request]) -> list[str]:

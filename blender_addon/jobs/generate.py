@@ -157,7 +157,10 @@ def _apply(prepared: Prepared, result: generation.Result, digest: str, furnish: 
     }.items():
         controls.sockets(new)[name].default_value = value
     new[world.RECORD]["use"] = choice.use.name
-    lighting.carry_over(scene.world, new, *([] if order.start.rotation is None else ["rotation"]))
+    if order.start.rotation is None:
+        lighting.carry_over(scene.world, new)
+    else:  # an edit keeps the rotation of the world that it edits
+        lighting.carry_over(scene.world, new, "rotation")
 
     chose = ", as ".join(filter(None, [choice.use.value, choice.reason]))
     summary = f"{chose}. {furnish(new)}".strip()

@@ -197,10 +197,9 @@ def furnish(new: World, planned: Plan, sky: Sky, exposure: Exposure) -> str:
         sockets["eevee_low"].default_value = sockets["eevee_high"].default_value = exposure.ambient
         sockets["eevee_slant"].default_value = exposure.slant
     world.use_eevee_colour(new)
-    new.cycles.sampling_method = "MANUAL"
+    # In a room that lamps light, Cycles' samples are better spent on those.
+    new.cycles.sampling_method = "NONE" if exposure.is_lamplit else "MANUAL"
     new.cycles.sample_map_resolution = SAMPLE_MAP
-    if exposure.is_lamplit:  # Cycles' samples are then better spent on the lamps
-        new.cycles.sampling_method = "NONE"
     new[world.RECORD]["sun"] = sky.sun_direction is not None
     edited = {
         edit: [one for one in bpy.data.materials if one.session_uid in ids]

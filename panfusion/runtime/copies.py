@@ -21,10 +21,8 @@ def _refuse_replaced_forward(module: nn.Module) -> None:
     if is_wrapped or is_compiled:
         raise PanFusionError(
             f"this pipeline cannot run a {type(module).__name__} whose forward() is wrapped, as "
-            "by group offloading, "
-            "layerwise casting, a device map or torch.compile. "
-            "Use the pipeline's enable_model_cpu_offload, "
-            "enable_sequential_cpu_offload or enable_compile"
+            "by group offloading, layerwise casting, a device map or torch.compile. Use the "
+            "pipeline's enable_model_cpu_offload, enable_sequential_cpu_offload or enable_compile"
         )
 
 

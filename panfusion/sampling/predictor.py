@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ..imaging.tiles import tiled
+from ..network.adapter import BranchName
 from ..network.architectures import Embeddings, StableDiffusion
 from ..network.denoiser import Denoiser
 from ..network.rig import Rig
@@ -91,17 +92,8 @@ class Predictor:
             return list(
                 self.denoiser(pano, parts[1], self.rigs[turns], timestep, text.tokens, residuals)
             )
-        is_whole_panorama = self.wrap and self.tile is None
-        return [
-            self.denoiser.alone(
-                "pano" if is_whole_panorama else "views",
-                pano,
-                timestep,
-                text.tokens,
-                residuals,
-                added,
-            )
-        ]
+        branch: BranchName = "pano" if self.wrap and self.tile is None else "views"
+        return [self.denoiser.alone(branch, pano, timestep, text.tokens, residuals, added)]
 
     def _guided(self, parts: list[Tensor], timestep: Tensor, plan: StepPlan) -> list[Tensor]:
         """Classifier-free guidance."""

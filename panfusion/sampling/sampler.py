@@ -1,6 +1,7 @@
 """Checks the arguments of one call, and turns them into what the denoising loop takes."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 import torch.nn.functional as F
@@ -42,8 +43,7 @@ class Canvas:
         if self.height % unit or self.width % unit or (self.wrap and not can_wrap):
             raise PanFusionError(
                 f"the size must be 2:1, with a height that is a multiple of {unit} from "
-                f"{2 * unit} up, "
-                f"not {self.width} x {self.height}"
+                f"{2 * unit} up, not {self.width} x {self.height}"
             )
 
 
@@ -71,17 +71,12 @@ class Sampler:
     def _factor(self) -> int:
         return scale_factor_of(self.vae)
 
-    @property
+    @cached_property
     def packing(self) -> Packing:
         channels = self.unet.config.in_channels
-        shapes = [
-            (
-                self.batch,
-                channels,
-                self.canvas.height // self._factor,
-                self.canvas.width // self._factor,
-            )
-        ]
+        rows = self.canvas.height // self._factor
+        columns = self.canvas.width // self._factor
+        shapes = [(self.batch, channels, rows, columns)]
         if self.rigs and self.adapter is not None:
             side = self.adapter.config.view_size
             shapes.append((self.batch * self.rigs[0].count, channels, side, side))
@@ -107,14 +102,8 @@ class Sampler:
             if shared:
                 parts.append(self.rigs[0].sample(parts[0], view_shape[-1]))
             else:
-                parts.append(
-                    randn_tensor(
-                        (self.batch, view_shape.numel() // self.batch),
-                        generator,
-                        device,
-                        torch.float32,
-                    )
-                )
+                flat = (self.batch, view_shape.numel() // self.batch)  # a row for each generator
+                parts.append(randn_tensor(flat, generator, device, torch.float32))
         return self.packing.pack(parts)
 
     def _mask(self, mask_image: PipelineImageInput) -> Tensor:

@@ -24,6 +24,7 @@ def test_a_new_field_is_a_flag_with_its_help_its_range_and_its_type():
             None, description="where"
         )
         season: Literal["summer", "winter"] = Field("summer", description="when")
+        clouds: int = Field(0, le=8, description="how many")
         birds: bool = Field(True, description="paint birds")
 
     parser = Parser()
@@ -41,6 +42,7 @@ def test_a_new_field_is_a_flag_with_its_help_its_range_and_its_type():
     shown = " ".join(parser.format_help().split())
     for words in (
         "how misty (from 0 to 1; default: 0.25)",
+        "how many (up to 8; default: 0)",
         "--sun DEGREES",
         "{summer,winter}",
         "do not paint birds",
