@@ -53,7 +53,7 @@ def _train_paper(args: argparse.Namespace, work: Path) -> None:
 def _train_range(args: argparse.Namespace, work: Path) -> None:
     from panfusion.formats.pictures import decode_picture
     from panfusion.runtime.hardware import choose_device
-    from panfusion.training.hdr import RANGE, train_range
+    from panfusion.training.hdr.train import RANGE, train_range
 
     paths = sorted(path for path in args.data.iterdir() if path.suffix.lower() in (".exr", ".hdr"))
     hdris = {

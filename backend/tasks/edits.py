@@ -10,7 +10,7 @@ import numpy as np
 from panfusion.finish import editing, upscale
 from panfusion.formats.export import shorten
 from panfusion.formats.pictures import Picture, decode_mask, decode_picture
-from panfusion.hdr.network import KNEE
+from panfusion.hdr.levels import KNEE
 from panfusion.hdr.recovery import recover
 from panfusion.imaging.color import to_linear, to_srgb
 from panfusion.imaging.resize import Kernel, resample, resize
@@ -32,6 +32,9 @@ PHOTO_TINT = 0.6  # how much of the photograph's colour reaches the far side of 
 
 class Edit:
     """No edit: a new panorama."""
+
+    # Whether only clipped pixels may gain light, so that the rest still meets what is put back.
+    keeps_tones = False
 
     def width(self) -> int | None:
         """That of the result, where the request gives none."""
@@ -122,6 +125,7 @@ class FromPhoto(Edit):
     photo: Picture
     view: View
     strength: float
+    keeps_tones = True
 
     def paint(self, painting: Painting, room: Room | None, monitor: Monitor) -> np.ndarray:
         clipped = self.photo.linear.clip(0, 1)

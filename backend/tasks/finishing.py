@@ -9,7 +9,9 @@ from panfusion.errors import PanFusionError
 from panfusion.finish import upscale
 from panfusion.finish.poles import repair_poles
 from panfusion.finish.seam import close_seam
-from panfusion.hdr.recovery import Point, add_points, recover_broad
+from panfusion.hdr.hints import Hints
+from panfusion.hdr.recovery import recover_broad, restore_tones
+from panfusion.hdr.sun import Disc
 from panfusion.imaging.resize import Kernel, resample, resize
 from panfusion.models.catalogue import CATALOGUE
 from panfusion.painting.interface import Credit, Original
@@ -33,7 +35,7 @@ class Finisher:
         self._painting = painting
         self.repaired: list[str] = []
         self.credits: list[Credit] = []
-        self._points: list[Point] = []
+        self._sun: Disc | None = None
         self._resizers: list[str] = []
 
     def _repaint_poles(self, painting: Painting, views: np.ndarray, mask: np.ndarray) -> np.ndarray:
@@ -49,17 +51,22 @@ class Finisher:
         view_size = self._painting.painter.native_size().view
         return repair_poles(radiance, partial(self._repaint_poles, self._painting), view_size)
 
-    def recover(self, linear: np.ndarray, *, with_points: bool = True) -> None:
+    def recover(
+        self, linear: np.ndarray, hints: Hints, *, with_sun: bool = True, keep_tones: bool = False
+    ) -> None:
         """In place: mend the seam and the poles, and recover the range.
 
-        Suns and bare lamps wait for the final size.
+        The sun waits for the final size.
         """
         if self._request.repair and close_seam(linear):
             self.repaired.append("seam")
         self._monitor.progress(Stage.RECOVERING)
-        points = recover_broad(linear)  # first, since the poles' blur would dim a lamp overhead
-        if with_points:
-            self._points = points
+        picture = linear.copy() if keep_tones else None
+        sun = recover_broad(linear, hints)  # first, since the poles' blur would dim a lamp overhead
+        if picture is not None:
+            restore_tones(linear, picture)
+        if with_sun:
+            self._sun = sun
         if self._request.repair:
             self.repaired += self._repair_poles(linear)
 
@@ -95,7 +102,10 @@ class Finisher:
         self._monitor.progress(Stage.RESIZING)
         if radiance.shape[1] != size:
             self._resizers.append("bicubic")
-        return add_points(resize(radiance, size), self._points)
+        radiance = resize(radiance, size)
+        if self._sun is not None:
+            self._sun.add_to(radiance)
+        return radiance
 
     def size_settings(self, size: int) -> dict[str, object]:
         return {

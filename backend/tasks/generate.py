@@ -2,14 +2,13 @@
 
 import json
 
-import numpy as np
-
 from panfusion.painting.interface import Room
 from panfusion.prompts.outside import under_a_roof
 
 from .context import Context
 from .edits import edit_of
 from .finishing import Finisher
+from .hints import has_ceiling, hints_for_outside, hints_from
 from .outdoors import Outdoors, outdoors_of
 from .provenance import provenance
 from .requests import GenerateRequest
@@ -22,8 +21,7 @@ def _words_to_paint(prompt: str, outdoors: Outdoors | None, room: Room | None) -
     """The model may be given other words than the prompt: the room's outside, or that it is a room."""
     if outdoors is not None:
         return outdoors.outside.sentence
-    has_ceiling = room is not None and np.isfinite(room.distances[0]).all()
-    return under_a_roof(prompt) if has_ceiling else prompt
+    return under_a_roof(prompt) if room is not None and has_ceiling(room.distances) else prompt
 
 
 def generate(request: GenerateRequest, context: Context) -> Result:
@@ -38,10 +36,13 @@ def generate(request: GenerateRequest, context: Context) -> Result:
     finisher = Finisher(request, context, painting)
 
     linear = edit.paint(painting, room, context.monitor)
-    if outdoors is not None:
+    if outdoors is None:
+        hints = hints_from(request.prompt, distances)
+    else:
+        hints = hints_for_outside(outdoors.outside)
         linear = outdoors.aim(linear)
     # Outdoors the sun is known, and need not be guessed.
-    finisher.recover(linear, with_points=outdoors is None)
+    finisher.recover(linear, hints, with_sun=outdoors is None, keep_tones=edit.keeps_tones)
     radiance = finisher.resize(linear, size)
     edit.complete(radiance)
     if outdoors is not None:
@@ -55,4 +56,4 @@ def generate(request: GenerateRequest, context: Context) -> Result:
     settings = context.model_settings(painting, room)
     settings |= {"task": request.task, "repaired": finisher.repaired}
     header["settings"] = json.dumps(settings | edit.settings() | finisher.size_settings(size))
-    return Result(radiance, with_light(radiance, header))
+    return Result(radiance, with_light(radiance, header, hints))

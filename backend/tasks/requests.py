@@ -227,10 +227,13 @@ class EnhanceRequest(HdriRequest):
 
     task: Annotated[Literal["enhance"], Offer.NO_FLAG] = "enhance"
     prompt: Text = Field(
-        "", description="what it shows, if the model is to add detail or repaint the poles"
+        "", description="what it shows: the place, the hour and the weather make its light truer"
     )
     image: Annotated[File, Metavar("PANORAMA"), Offer.POSITIONAL] = Field(
         description="any 2:1 panorama"
+    )
+    layout: OptionalFile = Field(
+        None, description="the room, as a 2:1 distance map. Its openings show where the windows are"
     )
 
     @model_validator(mode="after")

@@ -8,8 +8,9 @@ import numpy as np
 import panfusion
 from panfusion.errors import PanFusionError
 from panfusion.formats.export import ENCODERS, Header
+from panfusion.hdr.hints import NO_HINTS, Hints
+from panfusion.hdr.light_list import list_lights
 from panfusion.hdr.lights import main_light
-from panfusion.hdr.sources import find_sources
 from panfusion.imaging.resize import resample, shrunk
 
 FORMAT = 1  # of the header
@@ -29,17 +30,17 @@ class Result:
         return ENCODERS["jpg"](resample(self.radiance[::step, ::step].clip(0, 1.5), width), {})
 
 
-def with_light(radiance: np.ndarray, header: Header) -> Header:
-    """`header`, with the HDRI's main light and its sources, and the versions."""
+def with_light(radiance: np.ndarray, header: Header, hints: Hints = NO_HINTS) -> Header:
+    """`header`, with the HDRI's main light and the list of all its lights, and the versions."""
     if not np.isfinite(radiance.sum(dtype=np.float64)):
         raise PanFusionError("the result holds NaN or infinite light")
     smaller = shrunk(radiance, 1024)
     found = main_light(radiance, smaller)
     light = json.dumps(None if found is None else asdict(found))
-    sources = json.dumps(asdict(find_sources(smaller)), separators=(",", ":"))
+    lights = json.dumps(asdict(list_lights(smaller, hints)), separators=(",", ":"))
     return header | {
         "format": str(FORMAT),
         "version": panfusion.__version__,
         "light": light,
-        "sources": sources,
+        "lights": lights,
     }

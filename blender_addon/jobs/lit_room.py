@@ -162,7 +162,8 @@ def inside_of(planned: Plan) -> Inside:
 
 
 def lamps_from(planned: Plan, inside: Inside, header: dict[str, str], sky: Sky) -> list[Lamp]:
-    sources = Source.all_in(header)
+    # The room's own surfaces will do the reflecting.
+    sources = [source for source in Source.all_in(header) if source.kind != "reflection"]
     walls = [
         float(inside.distances[rays.pixels(source.direction, LAYOUT_HEIGHT)]) for source in sources
     ]

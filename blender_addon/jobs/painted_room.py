@@ -19,7 +19,6 @@ from ..room.shot import looking_around
 from ..scene import lamps, walls, world
 
 INSET = 0.004  # metres: how far in front of a wall a cover lies
-SUN = 10  # degrees: a main light that reaches no further is a sun
 
 
 @dataclass(frozen=True)
@@ -44,17 +43,15 @@ def fit(snapshot: Snapshot, room: Room, header: dict[str, str], rotation: float)
     panes = [(one.corners(0.08) + INSET * one.normal)[[[0, 1, 2], [0, 2, 3]]] for one in openings]
     covers = room.eye + np.concatenate([np.empty((0, 3, 3)), *panes]) / snapshot.metres
 
-    def in_scene(source: Source) -> Source:
-        return replace(source, direction=rays.turned(source.direction, rotation))
-
+    sources = [
+        replace(source, direction=rays.turned(source.direction, rotation))
+        for source in Source.all_in(header)
+    ]
     # Under an open sky with a sun, the light comes from afar, and Cycles must be able to aim at it.
-    if (main := json.loads(header["light"])) and main["reach"] < SUN:
-        sun = Source(np.array(main["direction"]), np.ones(3), 1, 1)
-        if not for_painted_room([in_scene(sun)], tracer, openings):
-            return Fittings([], None, covers)
-    found = for_painted_room(
-        [in_scene(source) for source in Source.all_in(header)], tracer, openings
-    )
+    suns = [source for source in sources if source.kind in ("sun", "moon")]
+    if suns and not for_painted_room(suns, tracer, openings):
+        return Fittings([], None, covers)
+    found = for_painted_room(sources, tracer, openings)
     turned_back = [
         replace(
             lamp,
@@ -63,7 +60,7 @@ def fit(snapshot: Snapshot, room: Room, header: dict[str, str], rotation: float)
         )
         for lamp in found
     ]
-    return Fittings(turned_back, json.loads(header["sources"])["floor"], covers)
+    return Fittings(turned_back, json.loads(header["lights"])["floor"], covers)
 
 
 def furnish(new: World, fittings: Fittings, metres: float) -> None:

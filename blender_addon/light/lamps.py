@@ -1,4 +1,4 @@
-"""Turns the light sources of a painted interior into lamps, where they meet the room's surfaces."""
+"""Turns the lights of a painted interior into lamps, where they meet the room's surfaces."""
 
 import json
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ from .openings import Opening
 from .survey import Survey
 from .tracer import Tracer
 
-SMALL = 14  # degrees: a source that is narrower is a bulb, and shines all around
+SMALL = 14  # degrees: a lamp that is narrower is a bulb
 MOST = 3  # of each kind, in a lit room
 OVERHEAD = 0.45  # the Z of a direction above which a source is on the ceiling
 CEILING = 1.4  # metres above the eye: where a lamp hangs in a room with an open top
@@ -24,8 +24,9 @@ ACCENT = 0.45 * np.array([1.0, 0.68, 0.4])
 
 @dataclass(frozen=True)
 class Source:
-    """An entry of a result's `sources`."""
+    """One of a result's `lights`."""
 
+    kind: str
     direction: np.ndarray
     flux: np.ndarray
     width: float  # degrees
@@ -33,11 +34,21 @@ class Source:
 
     @classmethod
     def all_in(cls, header: dict[str, str]) -> list["Source"]:
-        entries = json.loads(header["sources"])["sources"]
         return [
-            cls(np.array(one["direction"]), np.array(one["flux"]), one["width"], one["height"])
-            for one in entries
+            cls(
+                kind=one["kind"],
+                direction=np.array(one["direction"]),
+                flux=np.array(one["colour"]) * one["power"],
+                width=one["width"],
+                height=one["height"],
+            )
+            for one in json.loads(header["lights"])["lights"]
         ]
+
+    def is_bulb(self) -> bool:
+        """Whether it shines all around, and not only away from the surface that it is on."""
+        is_small = max(self.width, self.height) < SMALL
+        return is_small and self.kind not in ("window", "reflection") and self.direction[2] > -0.2
 
 
 @dataclass(frozen=True)
@@ -103,7 +114,7 @@ def for_painted_room(sources: list[Source], shell: Tracer, openings: list[Openin
         if (met := _meet(shell, openings, source.direction)) is None:
             continue
         point, normal = met
-        if max(source.width, source.height) < SMALL and source.direction[2] > -0.2:
+        if source.is_bulb():
             distance = float(np.linalg.norm(point))
             diameter = min(0.4, distance * np.radians(source.width))
             lamps.append(

@@ -77,6 +77,12 @@ def _repaint(radiance: np.ndarray, pitches: list[int], repaint: Repaint, size: i
         cap += weight * (to_linear(view.project(picture, rays)[0].clip(0, 1)) - np.minimum(cap, 1))
 
 
+def pinched_poles(radiance: np.ndarray) -> dict[int, str]:
+    """Their names, by their pitch."""
+    poles = {90: "zenith", -90: "nadir"}
+    return {pitch: name for pitch, name in poles.items() if pinch(radiance, pitch) > PINCHED}
+
+
 def repair_poles(
     radiance: np.ndarray, repaint: Repaint | None = None, view_size: int = 0
 ) -> list[str]:
@@ -84,11 +90,7 @@ def repair_poles(
 
     What is above white is only blurred.
     """
-    pinched = {
-        pitch: name
-        for pitch, name in ((90, "zenith"), (-90, "nadir"))
-        if pinch(radiance, pitch) > PINCHED
-    }
+    pinched = pinched_poles(radiance)
     for pitch in pinched:
         cap = _from_pole(radiance, pitch)
         cap[:] = _smooth(cap, len(radiance), max(2, len(radiance) / 45))

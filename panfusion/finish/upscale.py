@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from ..errors import PanFusionError
+from ..hdr.levels import KNEE
 from ..hdr.measure import key
-from ..hdr.network import KNEE
 from ..imaging import sphere
 from ..imaging.color import to_linear, to_srgb
 from ..imaging.resize import Kernel, keep_energy, resample

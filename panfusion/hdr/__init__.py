@@ -1,12 +1,13 @@
-"""Gives an 8-bit panorama back the light that clipping took from it."""
+"""Gives an 8-bit panorama back the light that clipping and tone mapping took from it."""
 
 import numpy as np
 
 from ..errors import PanFusionError
 from ..imaging.color import from_srgb8
+from .hints import NO_HINTS, Hints
 
 
-def expand(image: np.ndarray) -> np.ndarray:
+def expand(image: np.ndarray, hints: Hints = NO_HINTS) -> np.ndarray:
     """An H x 2H x 3 uint8 sRGB panorama as float32 linear radiance at the same exposure."""
     image = np.asarray(image)
     if (
@@ -18,6 +19,6 @@ def expand(image: np.ndarray) -> np.ndarray:
         raise PanFusionError(
             f"expected an H x 2H x 3 array of uint8, not {image.dtype} of shape {image.shape}"
         )
-    from .recovery import recover  # the rest of this package works without torch
+    from .recovery import recover  # `main_light` works without torch
 
-    return recover(from_srgb8(image))
+    return recover(from_srgb8(image), hints)

@@ -16,8 +16,28 @@ GLARE = 4.0
 # The optical depth of clear air overhead, for red, green and blue.
 EXTINCTION = np.array([0.08, 0.13, 0.24])
 MOONLIGHT = np.array([0.55, 0.72, 1.0])
+# Degrees: the deviation of a sun's profile, in clear air and behind cloud.
+HARD = 0.25
+SOFT = 1.5
 
 Place = tuple[float, float]  # degrees to the right of the middle column, and above the horizon
+
+
+@dataclass(frozen=True)
+class Disc:
+    """A sun or a moon, ready to be drawn at any size."""
+
+    direction: np.ndarray
+    flux: np.ndarray  # for each channel
+    spread: float  # degrees: the deviation of its profile
+
+    def add_to(self, radiance: np.ndarray) -> None:
+        height = len(radiance)
+        spread = max(np.radians(self.spread), 1 / height)
+        rows = sphere.rows_near(self.direction, 4 * spread, height)
+        profile = np.exp((sphere.directions(height, rows) @ self.direction - 1) / spread**2)
+        profile /= (profile * sphere.solid_angles(height)[rows]).sum()
+        radiance[rows] += (profile[..., None] * self.flux).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -25,7 +45,7 @@ class Sun:
     lowest: float  # degrees above the horizon
     highest: float
     share: float  # of all the light
-    spread: float = 0.25  # degrees: the deviation of its profile
+    spread: float = HARD
     haze: float = 1  # times the extinction of clear air
     is_moon: bool = False
 
@@ -40,7 +60,7 @@ def sun_for(time: str, weather: str | None) -> Sun | None:
     if time == "dusk" or weather not in (None, "clear", "cloudy"):
         return None
     sun = Sun(4, 15, 0.58, haze=1.7) if time == "sunset" else Sun(16, 65, 0.58)
-    return replace(sun, share=0.2, spread=1.5) if weather == "cloudy" else sun
+    return replace(sun, share=0.2, spread=SOFT) if weather == "cloudy" else sun
 
 
 def _elevations(height: int) -> np.ndarray:
@@ -101,12 +121,7 @@ def remove_suns(radiance: np.ndarray) -> None:
 
 def add_sun(radiance: np.ndarray, sun: Sun, place: Place) -> None:
     """In place. The lower it stands, the redder it is."""
-    height = len(radiance)
     direction = sphere.axes(*place)[0]
     colour = MOONLIGHT if sun.is_moon else np.exp(-sun.haze * EXTINCTION / max(direction[2], 0.1))
     flux = colour / (colour @ LUMA) * (sphere.flux(radiance) @ LUMA) * sun.share / (1 - sun.share)
-    spread = max(np.radians(sun.spread), 1 / height)
-    rows = sphere.rows_near(direction, 4 * spread, height)
-    profile = np.exp((sphere.directions(height, rows) @ direction - 1) / spread**2)
-    profile /= (profile * sphere.solid_angles(height)[rows]).sum()
-    radiance[rows] += (profile[..., None] * flux).astype(np.float32)
+    Disc(direction, flux, sun.spread).add_to(radiance)

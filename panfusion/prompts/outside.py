@@ -59,7 +59,7 @@ class Outside:
 
 
 @dataclass(frozen=True)
-class _Reading:
+class Stated:
     """What a text states. None is what it leaves open."""
 
     indoors: bool
@@ -95,7 +95,7 @@ def _clock_in_words(match: re.Match[str]) -> str:
     return HOURS[_CLOCK_HOURS[hour % 24]]
 
 
-def _read(text: str) -> _Reading:
+def read(text: str) -> Stated:
     text = _CLOCK.sub(_clock_in_words, text)
     text = _NO_PLACE.sub("", text)
     words = re.findall(r"\w+", text)
@@ -114,7 +114,7 @@ def _read(text: str) -> _Reading:
             _best(_scores([re.sub("afternoon", "", text, flags=re.IGNORECASE)]), ["sunset"], HINTED)
             or "day"
         )
-    return _Reading(
+    return Stated(
         indoors=whole["room"] > STATED,
         outdoors=whole["outdoors"] > max(STATED, whole["room"]),
         landscape=_best(parts, LANDSCAPES, HINTED),
@@ -128,13 +128,13 @@ def under_a_roof(prompt: str) -> str:
 
     A prompt that names only an hour or a weather would be painted as a landscape.
     """
-    asked = _read(prompt)
+    asked = read(prompt)
     return prompt if asked.indoors or asked.outdoors else f"a room, {prompt}"
 
 
 def sunny_landscape(prompt: str) -> Outside | None:
     """The prompt itself, if it describes a place outdoors in sunshine."""
-    asked = _read(prompt)
+    asked = read(prompt)
     time = asked.time or "day"
     is_sunny = (time == "day" and asked.weather == "clear") or (
         time == "sunset" and asked.weather in (None, "clear")
@@ -147,11 +147,11 @@ def derive(prompt: str, own_words: str = "") -> Outside:
 
     `own_words` replace that, but keep any hour or weather they leave open.
     """
-    asked = _read(prompt)
+    asked = read(prompt)
     if not own_words and asked.outdoors:
         own_words = prompt
     phrases = [own_words or LANDSCAPES[asked.landscape or "meadow"]]
-    own = _read(phrases[0])
+    own = read(phrases[0])
     time = own.time or asked.time or "day"
     weather = own.weather or asked.weather
     if weather == "clear" and own.weather is None and time != (asked.time or time):

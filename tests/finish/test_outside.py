@@ -1,4 +1,4 @@
-"""The outside of a room: the sentence, the sun, and the list of an HDRI's sources."""
+"""The outside of a room: the sentence and the sun."""
 
 import json
 
@@ -10,9 +10,7 @@ from support import box_distances, npy_bytes
 
 from panfusion.errors import PanFusionError
 from panfusion.hdr import sun
-from panfusion.hdr.sources import find_sources
 from panfusion.imaging import sphere
-from panfusion.imaging.color import LUMA
 from panfusion.prompts.outside import derive
 
 OFFERED = [(-70, 10), (120, 32)]
@@ -121,30 +119,6 @@ def test_the_glow_moves_with_the_sun_and_the_ground_only_turns():
     moved = sun.move_glow(picture, (40, 45), (-50, 28))
     assert sun.painted_sun(moved) == pytest.approx((-50, 28), abs=2)
     np.testing.assert_allclose(moved[64:], np.roll(picture, -64, 1)[64:], atol=1e-5)
-
-
-def test_the_sources_and_what_is_left_add_up_to_the_panorama():
-    rays = sphere.directions(128)
-    radiance = np.full((128, 256, 3), 0.2, np.float32)
-    # the window lies across the wrap
-    lamp = sphere.axes(30, 60)[0]
-    window = sphere.axes(180, 0)[0]
-    radiance[rays @ lamp > np.cos(np.radians(3))] = (300, 200, 100)
-    radiance[rays @ window > np.cos(np.radians(12))] = 6
-    found = find_sources(radiance)
-    np.testing.assert_allclose(
-        [source.direction for source in found.sources], [lamp, window], atol=0.02
-    )
-    assert found.sources[1].width == pytest.approx(21, abs=2)
-    total = sphere.flux(np.minimum(radiance, found.floor)) + np.sum(
-        [source.flux for source in found.sources], 0
-    )
-    assert total @ LUMA == pytest.approx(sphere.flux(radiance) @ LUMA, rel=0.01)
-
-
-@pytest.mark.parametrize("level", [0, 0.5])
-def test_an_even_panorama_has_no_sources(level):
-    assert find_sources(np.full((32, 64, 3), level, np.float32)).sources == []
 
 
 @pytest.mark.parametrize(

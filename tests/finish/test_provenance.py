@@ -34,7 +34,7 @@ def test_so_do_repainting_enhancing_and_growing_from_a_photo(run):
     mask = encoded(np.full((32, 64), 255, np.uint8))
     for options in (
         {"image": image, "mask": mask},
-        {"image": image, "task": "enhance"},
+        {"image": image, "task": "enhance", "detail": 0.3, "size": 256},
         {"photo": image, "fov": 60},
     ):
         assert run(**options).header.items() >= BOTH.items()

@@ -10,33 +10,56 @@ from panfusion_backend.tasks.requests import GenerateRequest
 from panfusion.errors import PanFusionError
 from panfusion.hdr import expand
 from panfusion.hdr.lights import main_light
-from panfusion.hdr.measure import irradiance, lighting_error
-from panfusion.hdr.network import FEATURES, KNEE, RangeNetwork
+from panfusion.hdr.measure import WAYS, errors, irradiance, soft
 from panfusion.imaging import sphere
 from panfusion.imaging.color import LUMA, from_srgb8, to_srgb8
-from panfusion.training.hdr import RangeRecipe, groups, range_loss, train_range
-from panfusion.training.loop import Budget
+from panfusion.imaging.resize import resize
+
+
+@pytest.fixture(scope="module")
+def trials(hdris):
+    """For each way: the truth, the picture and the recovered light of each HDRI."""
+    found = {}
+    for name, way in WAYS.items():
+        pictures = [(truth, to_srgb8(way(truth))) for truth in hdris.values()]
+        found[name] = [(truth, from_srgb8(image), expand(image)) for truth, image in pictures]
+    return found
 
 
 @pytest.mark.slow
-def test_real_hdris_are_lit_far_better_than_by_the_clipped_picture(hdris):
-    clipped, recovered = (
-        np.mean([lighting_error(one, way) for one in hdris.values()])
-        for way in (from_srgb8, expand)
+def test_real_hdris_are_lit_truly_however_they_were_tone_mapped(trials):
+    by_way = np.array(
+        [[errors(recovered, truth) for truth, _, recovered in way] for way in trials.values()]
     )
-    assert len(hdris) == 8
-    assert recovered < 0.6 < 1.5 < clipped
+    stops, degrees = by_way.mean(1).T
+    assert by_way.shape == (4, 8, 2)
+    assert stops.max() < 0.55
+    assert stops.mean() < 0.45
+    assert degrees.mean() < 5
 
 
 @pytest.mark.slow
-def test_well_exposed_pixels_stay_as_they_are_and_none_gets_darker(hdris):
-    for truth in hdris.values():
-        linear = from_srgb8(to_srgb8(truth))
-        radiance = expand(to_srgb8(truth))
-        exposed = linear.max(-1) < KNEE
-        assert radiance.dtype == np.float32
-        np.testing.assert_array_equal(radiance[exposed], linear[exposed])
-        assert (radiance >= linear).all()
+def test_mid_tones_keep_their_level(trials):
+    for way in trials.values():
+        for _, picture, recovered in way:
+            is_middling = np.abs(picture @ LUMA - 0.18) < 0.06
+            stops = np.log2(recovered[is_middling] @ LUMA / (picture[is_middling] @ LUMA))
+            assert recovered.dtype == np.float32
+            assert abs(np.median(stops)) < 0.2
+
+
+@pytest.mark.slow
+def test_a_smooth_glare_gets_no_bands_at_8k():
+    """Near white, one 8-bit step of a soft curve is a tenth of the light or more."""
+    angles = np.arccos(sphere.directions(256) @ sphere.axes(0, 30)[0])[..., None]
+    truth = np.float32([0.15, 0.2, 0.3]) + 30 * np.exp(-angles / 0.12).astype(np.float32)
+    truth[128:] = 0.1
+    image = to_srgb8(soft(resize(truth, 8192)))
+    row = 4096 // 3
+    beside_the_sun = slice(4096 + 100, 4096 + 700)
+    light = expand(image)[row, beside_the_sun] @ LUMA
+    assert light[0] > 3 * from_srgb8(image[row, beside_the_sun])[0] @ LUMA
+    assert np.abs(np.diff(np.log(light))).max() < 0.04
 
 
 def test_a_real_sun_comes_back_small_bright_and_in_its_place(hdris):
@@ -105,18 +128,3 @@ def test_a_light_is_measured(yaw, pitch, diameter):
     assert np.dot(light.direction, direction) > np.cos(np.radians(0.2))
     assert light.angle == pytest.approx(diameter, rel=0.1)
     np.testing.assert_allclose(np.multiply(light.colour, light.strength), [6, 4.5, 3], rtol=0.08)
-
-
-@pytest.mark.slow
-def test_training_keeps_places_together_and_lowers_the_loss(hdris, tmp_path):
-    found = groups(["studio_01", "a", "b", "c", "studio_02"])
-    assert (found[0] == found[-1], set(found)) == (True, {0, 1, 2, 3})
-    recipe = RangeRecipe(examples=1, budget=Budget(30, 3, 5e-3))
-    train_range(hdris, recipe, tmp_path, tmp_path / "range.safetensors", torch.device("cpu"))
-    seen = torch.cat([torch.load(tmp_path / f"examples{group}.pt") for group in (1, 2, 3)]).float()
-    features, broad, point = seen.split([FEATURES, 3, 3], 1)
-    torch.manual_seed(0)
-    before = range_loss((network := RangeNetwork().eval())(features), features[:, :3], broad, point)
-    network.load_state_dict(torch.load(tmp_path / "range0.pt")["model"])
-    assert range_loss(network(features), features[:, :3], broad, point) < 0.9 * before
-    assert (tmp_path / "range.safetensors").stat().st_size < 2e6

@@ -1,0 +1,194 @@
+"""Lists every light of an HDRI, so that each can be taken out, changed, or made a real lamp."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ..imaging import sphere
+from ..imaging.color import LUMA
+from ..imaging.resize import Kernel, resample, shrunk
+from .features import ROWS
+from .hints import NO_HINTS, Hints
+from .kinds import Kind, Kinds
+
+MAX_LIGHTS = 24
+LEAST_SHARE = 0.002  # of all the light
+BRIGHTEST = 0.04  # the share of the sphere that counts as lights where nothing stands out more
+# Degrees. A light takes the least of these radii that holds it; a long window becomes several.
+NARROW_REACHES = (4.0, 11.0)
+GATHER = 24.0
+BROAD_REACH = 30.0  # a little more than is gathered, so that nothing falls between two
+
+
+@dataclass(frozen=True)
+class ListedLight:
+    """Angles are in degrees."""
+
+    kind: Kind
+    direction: list[float]  # towards its middle
+    width: float  # those of an even rectangle that is as spread out
+    height: float
+    colour: list[float]  # linear Rec.709, with 1 as the greatest
+    power: float  # times the colour: its radiance above the floor, times its solid angle
+    share: float  # of all the panorama's light
+    reach: float  # how far from its middle it takes that radiance
+
+
+class _Cone(NamedTuple):
+    direction: np.ndarray
+    reach: float
+
+
+def _owners(rays: np.ndarray, cones: Sequence[_Cone]) -> np.ndarray:
+    """For each of (n, 3) rays, the cone that it belongs to, or -1.
+
+    Where cones overlap, that is the narrower one, and then the nearer.
+    """
+    owners = np.full(len(rays), -1)
+    ranks = np.full(len(rays), np.inf)
+    for index, cone in enumerate(cones):
+        cosines = rays @ cone.direction
+        wins = (cosines > np.cos(np.radians(cone.reach))) & (cone.reach - cosines < ranks)
+        owners[wins] = index
+        ranks[wins] = cone.reach - cosines[wins]
+    return owners
+
+
+@dataclass(frozen=True)
+class LightList:
+    floor: float  # the radiance above which the lights lie
+    lights: list[ListedLight]  # the strongest first
+
+    def take_out(self, radiance: np.ndarray, chosen: Collection[int] | None = None) -> np.ndarray:
+        """A copy of the HDRI without these lights, by their places in the list, or without all."""
+        indices = range(len(self.lights)) if chosen is None else list(chosen)
+        cones = [_Cone(np.array(light.direction), light.reach) for light in self.lights]
+        rest = radiance.copy()
+        for rows in sphere.bands(len(rest)):
+            ys, xs = np.nonzero(rest[rows].max(-1) > self.floor)
+            ys += rows.start
+            is_taken = np.isin(_owners(sphere.directions_at(ys, xs, len(rest)), cones), indices)
+            pixels = (ys[is_taken], xs[is_taken])
+            rest[pixels] = np.minimum(rest[pixels], self.floor)
+        return rest
+
+
+def _floor(small: np.ndarray) -> float:
+    brightness = small[::2, ::2].max(-1)
+    areas = np.broadcast_to(sphere.solid_angles(len(brightness)), brightness.shape)
+    order = np.argsort(brightness, axis=None)
+    covered = areas.ravel()[order].cumsum() / (4 * np.pi)
+    median, bright = brightness.ravel()[order[np.searchsorted(covered, [0.5, 1 - BRIGHTEST])]]
+    return float(min(4 * median, bright))
+
+
+def _middle(rays: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    total = weights @ rays
+    return total / np.linalg.norm(total)
+
+
+def _within(rays: np.ndarray, direction: np.ndarray, degrees: float) -> np.ndarray:
+    return rays @ direction > np.cos(np.radians(degrees))
+
+
+def _narrow_cone(
+    rays: np.ndarray, weights: np.ndarray, peak: np.ndarray, least: float
+) -> _Cone | None:
+    """Around the brightest pixel, if there is little light just outside it."""
+    for reach in NARROW_REACHES:
+        middle = peak
+        for _ in range(3):
+            middle = _middle(rays, weights * _within(rays, middle, reach))
+        inside = weights @ _within(rays, middle, reach)
+        if inside > max(least, 0.65 * (weights @ _within(rays, middle, 2 * reach))):
+            return _Cone(middle, reach)
+    return None
+
+
+def _cones(
+    rays: np.ndarray, weights: np.ndarray, radiances: np.ndarray, least: float
+) -> list[_Cone]:
+    """Again and again, the place with the most light left."""
+    places = sphere.evenly(400).astype(np.float32)
+    nearness = (places @ rays.T - np.float32(np.cos(np.radians(GATHER)))).clip(0)
+    left = weights.copy()
+    cones: list[_Cone] = []
+    while len(cones) < MAX_LIGHTS and left.any():
+        gathered = left * (nearness[(nearness @ left).argmax()] > 0)
+        if gathered.sum() <= least:
+            break
+        peak = rays[(radiances * (gathered > 0)).argmax()]
+        narrow = _narrow_cone(rays, left, peak, 0.2 * gathered.sum())
+        if narrow is None:
+            cones.append(_Cone(_middle(rays, gathered), BROAD_REACH))
+            left -= gathered
+        else:
+            cones.append(narrow)
+            left[_within(rays, *narrow)] = 0
+    return cones
+
+
+def _settled(
+    rays: np.ndarray, weights: np.ndarray, cones: list[_Cone], least: float
+) -> list[_Cone]:
+    """Each moved to the middle of the light that belongs to it. Those left with little are dropped."""
+    for _ in range(2):
+        owners = _owners(rays, cones)
+        own = [weights * (owners == index) for index in range(len(cones))]
+        cones = [
+            _Cone(_middle(rays, share).astype(float).round(4), cone.reach)
+            for cone, share in zip(cones, own, strict=True)
+            if share.sum() > least
+        ]
+    return cones
+
+
+def _extents(rays: np.ndarray, weights: np.ndarray, middle: np.ndarray) -> list[float]:
+    """The width and the height."""
+    yaw = np.degrees(-np.arctan2(middle[1], middle[0]))
+    across = sphere.axes(yaw, np.degrees(np.arcsin(middle[2].clip(-1, 1))))[1:]
+    variances = np.average((rays @ across.T) ** 2, axis=0, weights=weights)
+    return np.degrees(np.sqrt(12 * variances + (np.pi / ROWS) ** 2)).round(1).tolist()
+
+
+def list_lights(radiance: np.ndarray, hints: Hints = NO_HINTS) -> LightList:
+    """Of any (H, 2H, 3) HDRI."""
+    small = resample(shrunk(radiance, 2 * ROWS), 2 * ROWS, Kernel.BOX)
+    floor = _floor(small)
+    total = float(sphere.flux(small) @ LUMA)
+    ys, xs = np.nonzero(small.max(-1) > floor)
+    rays = sphere.directions_at(ys, xs, ROWS).astype(np.float32)
+    excess = (small[ys, xs] - floor).clip(0)
+    fluxes = excess * sphere.solid_angles(ROWS)[ys].astype(np.float32)
+    weights = fluxes @ LUMA
+    least = LEAST_SHARE * total
+    cones = _settled(rays, weights, _cones(rays, weights, excess @ LUMA, least), least)
+    if not cones:
+        return LightList(floor, [])
+
+    owners = _owners(rays, cones)
+    powers = np.bincount(owners + 1, weights, len(cones) + 1)[1:]
+    kinds = Kinds(small, hints)
+    lights = []
+    for index in np.argsort(-powers)[: np.count_nonzero(powers)]:
+        cone = cones[index]
+        own = owners == index
+        flux = fluxes[own].sum(0, dtype=float)
+        share = float(powers[index] / total)
+        width, height = _extents(rays[own], weights[own], cone.direction)
+        is_point = cone.reach == NARROW_REACHES[0]
+        lights.append(
+            ListedLight(
+                kind=kinds.next(rays[own], weights[own], share, is_point=is_point),
+                direction=cone.direction.tolist(),
+                width=width,
+                height=height,
+                colour=(flux / flux.max()).round(3).tolist(),
+                power=float(f"{flux.max():.4g}"),
+                share=round(share, 3),
+                reach=cone.reach,
+            )
+        )
+    return LightList(floor, lights)

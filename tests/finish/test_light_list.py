@@ -1,0 +1,72 @@
+"""The list of an HDRI's lights."""
+
+import numpy as np
+import pytest
+from paintings import apart, degrees_from
+
+from panfusion.hdr.hints import Hints
+from panfusion.hdr.light_list import list_lights
+from panfusion.imaging import sphere
+from panfusion.imaging.color import LUMA
+
+LAMP = (30, 60)
+NEIGHBOUR = (30, 42)
+WINDOW = (180, 0)  # across the wrap
+
+
+@pytest.fixture
+def room():
+    radiance = np.full((256, 512, 3), 0.2, np.float32)
+    radiance[degrees_from(LAMP)[..., 0] < 3] = (300, 200, 100)
+    radiance[degrees_from(NEIGHBOUR)[..., 0] < 2] = (100, 200, 300)
+    radiance[degrees_from(WINDOW)[..., 0] < 14] = 6
+    return radiance
+
+
+def power_of(lights):
+    return np.sum([np.multiply(light.colour, light.power) for light in lights], 0)
+
+
+def test_each_light_has_its_own_place_size_and_colour(room):
+    lamp, window, neighbour = list_lights(room).lights
+    for light, place in ((lamp, LAMP), (window, WINDOW), (neighbour, NEIGHBOUR)):
+        assert apart(light.direction, place) < 0.7
+    assert (window.width, window.height) == pytest.approx((24, 24), abs=2)
+    assert lamp.colour == pytest.approx((1, 2 / 3, 1 / 3), abs=0.01)
+    assert neighbour.colour == pytest.approx((1 / 3, 2 / 3, 1), abs=0.01)
+
+
+def test_one_light_is_taken_out_and_the_others_stay(room):
+    found = list_lights(room)
+    rest = found.take_out(room, [0])
+    assert rest[degrees_from(LAMP)[..., 0] < 5].max() == pytest.approx(0.2)
+    elsewhere = degrees_from(LAMP)[..., 0] > 5
+    np.testing.assert_array_equal(rest[elsewhere], room[elsewhere])
+    np.testing.assert_allclose(sphere.flux(room - rest), power_of(found.lights[:1]), rtol=0.01)
+
+
+@pytest.mark.slow
+def test_the_lights_and_a_clean_panorama_add_up_to_a_real_hdri(hdris):
+    for radiance in hdris.values():
+        found = list_lights(radiance)
+        rest = found.take_out(radiance)
+        total = sphere.flux(radiance) @ LUMA
+        assert (sphere.flux(rest) + power_of(found.lights)) @ LUMA == pytest.approx(total, rel=0.02)
+        assert sphere.flux((rest - found.floor).clip(0)) @ LUMA < 0.02 * total
+        assert (rest >= np.minimum(radiance, found.floor)).all()
+
+
+@pytest.mark.slow
+def test_the_lights_of_real_hdris_are_known_for_what_they_are(hdris):
+    kinds = {name: [one.kind for one in list_lights(hdri).lights] for name, hdri in hdris.items()}
+    strongest = {name: kinds[name][0] for name in ("sunrise", "forest", "night", "studio")}
+    assert strongest == {"sunrise": "sun", "forest": "sun", "night": "lamp", "studio": "lamp"}
+    assert "window" in kinds["interior"]
+    assert "sky" in kinds["city"]
+    assert all(found.count("sun") <= 1 for found in kinds.values())
+    assert list_lights(hdris["sunrise"], Hints(time="night")).lights[0].kind == "moon"
+
+
+@pytest.mark.parametrize("level", [0, 0.5])
+def test_an_even_panorama_has_no_lights(level):
+    assert list_lights(np.full((32, 64, 3), level, np.float32)).lights == []
