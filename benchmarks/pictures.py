@@ -2,7 +2,7 @@
 
     python -m benchmarks.pictures docs/images
 
-balls.jpg has a grey ball, a chrome ball and their shadows in Cycles, under true, clipped and
+balls.jpg has a grey ball, a chrome ball and their shadows in Cycles, under true, 8-bit and
 recovered light. poles.jpg has pinched poles, seen straight on, before and after the repair.
 """
 
@@ -20,7 +20,7 @@ from PIL import Image, ImageDraw
 from panfusion.formats.export import encode_exr, encode_png, tone_map
 from panfusion.formats.pictures import decode_picture
 from panfusion.hdr import expand
-from panfusion.hdr.measure import irradiance
+from panfusion.hdr.measure import irradiance, soft
 from panfusion.imaging.color import LUMA, from_srgb8, to_srgb8
 from panfusion.imaging.resize import resize
 from panfusion.imaging.warp import View
@@ -85,21 +85,20 @@ def balls(path: Path) -> None:
     cells = []
     errors = []
     for name, truth in HDRIS.items():
-        renders = [
-            render(light) for light in (truth, from_srgb8(to_srgb8(truth)), expand(to_srgb8(truth)))
-        ]
+        image = to_srgb8(soft(truth))
+        renders = [render(light) for light in (truth, from_srgb8(image), expand(image))]
         true, *others = (one[35:65, 48:78] @ LUMA for one in renders)  # the grey ball
         errors.append([abs(np.log2(other.mean() / true.mean())) for other in others])
         gain = np.float32(2.5 / irradiance(truth).max())
         cells.append(
             [
                 (label, gain * one)
-                for label, one in zip((name, "clipped", "recovered"), renders, strict=True)
+                for label, one in zip((name, "8-bit", "recovered"), renders, strict=True)
             ]
         )
     sheet([left + right for left, right in zip(cells[::2], cells[1::2], strict=True)], path)
     print(
-        "the grey ball is off by {:.2f} stops clipped, and {:.2f} recovered".format(
+        "the grey ball is off by {:.2f} stops in 8 bits, and {:.2f} recovered".format(
             *np.mean(errors, 0)
         )
     )

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ..imaging import sphere
 from ..imaging.color import LUMA
-from .features import FINE_ROWS, ROWS
+from .features import FINE_ROWS, ROWS, pooled
 from .gains import Enlarged, bands
 from .hints import Hints
 from .levels import luminance, stretched
@@ -22,7 +22,7 @@ NEAR = np.radians(9)  # how far from its likeliest place a sun may be
 # Times the mean radiance: the most that a cloud, a glint or the glare around the sun may have.
 GLARE = 25.0
 OVERCAST_GLARE = 8.0
-DAYLIGHT = 0.12  # the mean of a picture above which a disc in its sky is no moon
+DAY_SKY = 0.3  # where no hour is given, a picture whose sky is brighter shows a day
 
 _RAYS = sphere.directions(ROWS)
 _FINE_RAYS = sphere.directions(FINE_ROWS)
@@ -42,15 +42,21 @@ def _direction(reading: Reading) -> np.ndarray:
     return middle / np.linalg.norm(middle)
 
 
+def _is_day(reading: Reading, hints: Hints) -> bool:
+    if hints.time is not None:
+        return hints.time in ("day", "sunset")
+    sky = reading.things[Thing.SKY].numpy() ** 2
+    grey = pooled(luminance(reading.picture)[0], ROWS // FINE_ROWS).numpy()
+    return bool(sphere.flux(sky * grey) > DAY_SKY * sphere.flux(sky))
+
+
 def _lamps(reading: Reading, hints: Hints, sun: np.ndarray) -> Tensor:
     """A fine mask of where lamps may be far brighter than the sky. By day that is nowhere."""
     chances = reading.things[[Thing.LAMP, Thing.WINDOW]].sum(0, keepdim=True)
-    visible = float(sphere.flux(luminance(reading.picture)[0].numpy())[0])
-    has_sun = float(reading.sun_flux.numpy() @ LUMA) > 0.2 * visible
-    looks_like_day = has_sun and visible > 4 * np.pi * DAYLIGHT
-    if hints.time in ("day", "sunset") or (hints.time is None and looks_like_day):
+    if _is_day(reading, hints):
         return torch.zeros_like(chances)
-    if has_sun:
+    visible = float(sphere.flux(luminance(reading.picture)[0].numpy())[0])
+    if float(reading.sun_flux.numpy() @ LUMA) > 0.2 * visible:
         chances = chances * torch.from_numpy(_FINE_RAYS @ sun < np.cos(NEAR))
     return F.max_pool2d((chances > 0.25).float(), 3, 1, 1)
 
