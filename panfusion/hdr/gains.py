@@ -11,6 +11,7 @@ from .reading import Reading, planes
 
 SMOOTHING = 3.0  # degrees. On the sphere, so that the gains have no pinch at the poles.
 CODE = 0.009  # the step between the brightest values of 8-bit sRGB, in linear light
+DRIFT = 1.1  # the most that the median mid-tone may gain or lose
 BAND = 2**17  # pixels: so many are worked on at once, which fit in a processor's cache
 _TABLE = torch.linspace(0, 1, 4096)
 
@@ -54,6 +55,15 @@ def _without_steps(pixels: Tensor, smooth: Tensor) -> Tensor:
     return difference.mul_(trust).add_(pixels).clamp_(0, 1)
 
 
+def _regional_gain(reading: Reading) -> Tensor:
+    """So scaled that the middle one of the mid-tones keeps its level."""
+    is_middling = (luminance(reading.picture) - KNOTS[0]).abs() < KNOTS[0] / 3
+    if not is_middling.any():
+        return reading.regional
+    middle = Enlarged(reading.regional, ROWS)[:][is_middling].median()
+    return reading.regional * middle.clamp(1 / DRIFT, DRIFT) / middle
+
+
 def lift(linear: np.ndarray, reading: Reading) -> None:
     """In place: undo the tone curve of an (H, 2H, 3) picture, and add its highlights."""
     height = len(linear)
@@ -66,7 +76,7 @@ def lift(linear: np.ndarray, reading: Reading) -> None:
     shares = lacking / (lit + 1e-6)
     untinted = (shares * blurred(reading.features.ramps, SMOOTHING)).sum(0)
     tint = (coloured + 1e-6) / (untinted + 1e-6)
-    maps = Enlarged(torch.cat([reading.regional, shares[:, 0], tint]), height)
+    maps = Enlarged(torch.cat([_regional_gain(reading), shares[:, 0], tint]), height)
     smooth = Enlarged(reading.picture, height) if height > ROWS else None
     for rows in bands(height):
         pixels = planes(linear[rows]).contiguous()
@@ -80,3 +90,13 @@ def lift(linear: np.ndarray, reading: Reading) -> None:
         gain = curve.take(entries).mul_(regional)
         gain.addcmul_(tints, weights.mul_(ramp_gains).sum(0))
         planes(linear[rows]).mul_(gain)
+
+
+def limit(radiance: np.ndarray, ceiling: float, spared: Tensor) -> None:
+    """In place: dim what is brighter than the ceiling, but for a small mask. Colours are kept."""
+    enlarged = Enlarged(spared, len(radiance))
+    for rows in bands(len(radiance)):
+        if radiance[rows].max() > ceiling:
+            band = planes(radiance[rows])
+            dimming = ceiling / luminance(band).clamp_(min=ceiling)
+            band.mul_(dimming.lerp_(torch.ones(()), enlarged[rows]))

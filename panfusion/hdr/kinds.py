@@ -27,7 +27,7 @@ _OUTDOORS: dict[Thing, Kind] = _INDOORS | {Thing.SKY: "sky", Thing.WINDOW: "lamp
 
 
 class Kinds:
-    """Ask for the strongest light first, since only one can be the sun."""
+    """Ask for the strongest light first, since only the strongest small one can be the sun."""
 
     def __init__(self, radiance: np.ndarray, hints: Hints) -> None:
         self._reading = read(soft(exposed(radiance)), hints)
@@ -50,8 +50,10 @@ class Kinds:
         rows, columns = sphere.pixels(rays, FINE_ROWS)
         chances = self._reading.things.numpy()[:, rows, columns] @ weights / weights.sum()
         middle = weights @ rays
-        if is_point and self._is_sun(middle / np.linalg.norm(middle), chances, share):
+        if is_point:
+            is_sun = self._is_sun(middle / np.linalg.norm(middle), chances, share)
             self._may_have_sun = False
-            return "moon" if self._hints.time == "night" else "sun"
+            if is_sun:
+                return "moon" if self._hints.time == "night" else "sun"
         kinds = _INDOORS if self._reading.indoors else _OUTDOORS
         return kinds[Thing(chances.argmax())]

@@ -19,6 +19,9 @@ BRIGHTEST = 0.04  # the share of the sphere that counts as lights where nothing 
 # Degrees. A light takes the least of these radii that holds it; a long window becomes several.
 NARROW_REACHES = (4.0, 11.0)
 GATHER = 24.0
+GLARING = (
+    50.0  # times its surroundings: so bright a pixel is a light of its own, as in a bright sky
+)
 BROAD_REACH = 30.0  # a little more than is gathered, so that nothing falls between two
 
 
@@ -119,8 +122,10 @@ def _cones(
         gathered = left * (nearness[(nearness @ left).argmax()] > 0)
         if gathered.sum() <= least:
             break
-        peak = rays[(radiances * (gathered > 0)).argmax()]
-        narrow = _narrow_cone(rays, left, peak, 0.2 * gathered.sum())
+        peak = (radiances * (gathered > 0)).argmax()
+        narrow = _narrow_cone(rays, left, rays[peak], 0.2 * gathered.sum())
+        if radiances[peak] > GLARING * radiances[gathered > 0].mean():
+            narrow = _Cone(rays[peak], NARROW_REACHES[0])
         if narrow is None:
             cones.append(_Cone(_middle(rays, gathered), BROAD_REACH))
             left -= gathered

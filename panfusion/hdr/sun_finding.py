@@ -8,11 +8,11 @@ from torch import Tensor
 from ..imaging import sphere
 from ..imaging.color import LUMA
 from .features import FINE_ROWS, ROWS, pooled
-from .gains import Enlarged, bands
+from .gains import Enlarged, limit
 from .hints import Hints
 from .levels import luminance, stretched
 from .network import Thing
-from .reading import Reading, planes
+from .reading import Reading
 from .sun import HARD, SOFT, Disc
 
 LEAST_SHARE = 0.05  # of all the light: a weaker sun casts no shadow worth having
@@ -61,16 +61,6 @@ def _lamps(reading: Reading, hints: Hints, sun: np.ndarray) -> Tensor:
     return F.max_pool2d((chances > 0.25).float(), 3, 1, 1)
 
 
-def _limit(radiance: np.ndarray, ceiling: float, spared: Tensor) -> None:
-    """In place. Colours are kept."""
-    enlarged = Enlarged(spared, len(radiance))
-    for rows in bands(len(radiance)):
-        if radiance[rows].max() > ceiling:
-            band = planes(radiance[rows])
-            dimming = ceiling / luminance(band).clamp_(min=ceiling)
-            band.mul_(dimming.lerp_(torch.ones(()), enlarged[rows]))
-
-
 def _disc(direction: np.ndarray, flux: np.ndarray, other_flux: float, hints: Hints) -> Disc | None:
     share = flux @ LUMA / (flux @ LUMA + other_flux)
     if hints.weather == "clear" and hints.time != "night":
@@ -100,8 +90,8 @@ def gather_sun(
     direction = _direction(reading)
     lamps = _lamps(reading, hints, direction)
     dimmed = small.copy()
-    _limit(dimmed, ceiling, lamps)
-    _limit(radiance, ceiling, lamps)
+    limit(dimmed, ceiling, lamps)
+    limit(radiance, ceiling, lamps)
     if hints.weather == "overcast" or hints.time == "dusk":
         return None
     is_near = (_RAYS @ direction > np.cos(NEAR))[..., None]

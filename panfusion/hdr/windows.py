@@ -13,19 +13,22 @@ from ..imaging import sphere
 from ..imaging.color import LUMA
 from ..imaging.resize import Kernel, resample
 from .features import FINE_ROWS, ROWS, pooled
-from .gains import Enlarged, bands
+from .gains import Enlarged, bands, limit
 from .hints import Hints
 from .levels import luminance
 from .network import Thing
 from .reading import Reading, planes
 
 # The least share of the light that windows get, where the words say that it is day, and otherwise.
-SHARE_BY_DAY = 0.55
-SHARE_UNTOLD = 0.35
+SHARE_BY_DAY = 0.45
+SHARE_UNTOLD = 0.25
 MOST_GAIN = 16.0
+# By day, what is further below the horizon than these degrees only reflects the windows' light,
+FLOOR = 15.0
+PATCH = 10.0  # and so has at most this many times the mean radiance
 # What a layout adds to the logit that there is a window: in an opening, and elsewhere.
 IN_OPENING = 3.0
-ELSEWHERE = -1.0
+ELSEWHERE = -2.5
 BOX = 9  # pixels at half of ROWS, or 13°: the guided filter's window
 FLATNESS = 1e-3  # the variance of colour under which the filter sees no edge
 
@@ -79,13 +82,19 @@ def brighten_windows(
     """In place. `small` is the same radiance with ROWS rows."""
     if hints.time in ("dusk", "night"):
         return
+    is_told_day = hints.time is not None or hints.weather is not None
+    if is_told_day:
+        is_above_floor = sphere.directions(FINE_ROWS)[..., 2] > -np.sin(np.radians(FLOOR))
+        ceiling = max(1, PATCH * float(sphere.flux(small) @ LUMA) / (4 * np.pi))
+        for one in (radiance, small):
+            limit(one, ceiling, spared=torch.from_numpy(is_above_floor)[None].float())
     pixels = planes(small)
     chances = Enlarged(_chances(reading, hints.openings), ROWS // 2)[:]
     coefficients = _guided(chances, pooled(_guide(pixels), 2))
     mask = _mask(pixels, Enlarged(coefficients, ROWS)[:]).permute(1, 2, 0).numpy()
     windows = float(sphere.flux(small * mask) @ LUMA)
     rest = float(sphere.flux(small) @ LUMA) - windows
-    share = SHARE_UNTOLD if hints.time is None and hints.weather is None else SHARE_BY_DAY
+    share = SHARE_BY_DAY if is_told_day else SHARE_UNTOLD
     gain = min(MOST_GAIN, rest * share / (1 - share) / (windows + 1e-9))
     if gain <= 1:
         return

@@ -129,10 +129,9 @@ def test_the_neural_upscaler_is_never_quietly_swapped_once_asked_for(run, monkey
 def test_the_detail_pass_adds_detail_and_keeps_the_light(run):
     plain, detailed = (run("a kitchen", size=512, steps=10, detail=detail) for detail in (0, 0.5))
     assert json.loads(detailed.header["settings"])["upscaler"] == "diffusion"
-    assert (
-        np.abs(np.diff(detailed.radiance, 2, 1)).mean()
-        > 1.2 * np.abs(np.diff(plain.radiance, 2, 1)).mean()
-    )
+    # As it is seen: in linear light, the edges of the windows outweigh all else.
+    before, after = (np.abs(np.diff(to_srgb(one.radiance), 2, 1)) for one in (plain, detailed))
+    assert after.mean() > 1.2 * before.mean()
     assert energy(detailed.radiance) == pytest.approx(energy(plain.radiance), rel=0.02)
     assert wrap_is_smooth(detailed.radiance)
 

@@ -107,9 +107,7 @@ def test_suns_shine_snow_clouds_and_walls_do_not_and_night_is_dark(runner):
     assert np.percentile(sunny.radiance[300:] @ LUMA, 99) < 1.1
     overcast = world("an overcast meadow")
     assert overcast.header["light"] == "null"
-    np.testing.assert_allclose(
-        irradiance(overcast.radiance), irradiance(overcast.radiance.clip(0, 1)), rtol=0.02
-    )
+    assert overcast.radiance.max() < 4 * np.median(overcast.radiance[:200])
     assert np.percentile(world("a living room with white walls").radiance @ LUMA, 95) < 1.1
     assert (
         irradiance(world("a meadow at night").radiance).max()

@@ -33,8 +33,11 @@ def _things_loss(things: Tensor, labels: Tensor, brightness: Tensor) -> Tensor:
 
 
 def _camera_loss(estimate: Estimate, truth: Truth) -> Tensor:
-    gains = 1 + estimate.curve.cumsum(1)[:, :-1]
-    errors = _stops(gains, truth.knot_gains.clamp(min=1)) * (truth.knot_gains > 0)
+    # A curve has no one gain at white, so the last knot carries on as the two before it bend.
+    before, last = truth.knot_gains[:, -2:].split(1, 1)
+    at_white = last * (last / before.clamp(min=1)) ** 1.8
+    wanted = torch.cat([truth.knot_gains, at_white], 1)
+    errors = _stops(1 + estimate.curve.cumsum(1), wanted.clamp(min=1)) * (wanted > 0)
     return errors.mean() + 2 * F.mse_loss(estimate.fusing, truth.fusing)
 
 
@@ -68,7 +71,7 @@ def range_losses(estimate: Estimate, example: Example) -> dict[str, Tensor]:
         "cells": 0.6 * cells,
         "sun amount": 0.3 * sun_amount,
         "sun place": 0.15 * sun_place,
-        "camera": 0.2 * _camera_loss(estimate, truth),
+        "camera": 0.5 * _camera_loss(estimate, truth),
         "things": 0.5 * _things_loss(estimate.things, truth.labels, brightness),
         "indoors": 0.1 * F.binary_cross_entropy_with_logits(estimate.indoors, truth.indoors),
     }

@@ -48,7 +48,7 @@ class RangeRecipe:
     member: Budget
 
 
-RANGE = RangeRecipe(500, 54, 4, Budget(11000, 16, 2e-3), Budget(1200, 16, 1e-3))
+RANGE = RangeRecipe(500, 54, 4, Budget(11000, 16, 2e-3), Budget(1400, 16, 1e-3))
 
 
 def place_of(name: str) -> str:
