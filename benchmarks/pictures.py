@@ -6,17 +6,19 @@ balls.jpg has a grey ball, a chrome ball and their shadows in Cycles, under true
 recovered light. poles.jpg has pinched poles, seen straight on, before and after the repair.
 """
 
-import runpy
+import os
 import sys
 import tempfile
 from pathlib import Path
 
 import bpy
 import numpy as np
+from bpy.types import Object
 from panfusion_backend.tasks.requests import EnhanceRequest, GenerateRequest
 from panfusion_backend.tasks.runner import Runner
 from PIL import Image, ImageDraw
 
+from benchmarks.lighting import blender_hdris, load
 from panfusion.formats.export import encode_exr, encode_png, tone_map
 from panfusion.formats.pictures import decode_picture
 from panfusion.hdr import expand
@@ -27,9 +29,7 @@ from panfusion.imaging.warp import View
 from panfusion.models.store import ModelSpec
 from panfusion.runtime.files import muted
 
-HERE = Path(__file__).parent
-LIGHTING = runpy.run_path(str(HERE / "lighting.py"))
-HDRIS = {path.stem: LIGHTING["load"](path) for path in LIGHTING["blender_hdris"]()}
+HDRIS = {path.stem: load(path) for path in blender_hdris()}
 
 
 def sheet(rows: list[list[tuple[str, np.ndarray]]], path: Path) -> None:
@@ -43,8 +43,17 @@ def sheet(rows: list[list[tuple[str, np.ndarray]]], path: Path) -> None:
     )
 
 
+def paint(thing: Object, grey: float, metallic: float, roughness: float) -> None:
+    material = bpy.data.materials.new(thing.name)
+    material.use_nodes = True
+    inputs = material.node_tree.nodes["Principled BSDF"].inputs
+    inputs["Base Color"].default_value = (grey, grey, grey, 1)
+    inputs["Metallic"].default_value = metallic
+    inputs["Roughness"].default_value = roughness
+    thing.data.materials.append(material)
+
+
 def build_scene() -> None:
-    paint = runpy.run_path(str(HERE.parent / "examples/light_a_room.py"))["paint"]
     bpy.ops.wm.read_factory_settings(use_empty=True)
     bpy.ops.mesh.primitive_plane_add(size=12)
     paint(bpy.context.object, 0.35, 0, 1)
@@ -129,3 +138,5 @@ def poles(path: Path) -> None:
 if __name__ == "__main__":
     poles(Path(sys.argv[1], "poles.jpg"))
     balls(Path(sys.argv[1], "balls.jpg"))
+    sys.stdout.flush()
+    os._exit(0)  # the bpy module would hang at exit

@@ -27,7 +27,7 @@ def _needs_model(request: EnhanceRequest, image: Picture) -> bool:
 def enhance(request: EnhanceRequest, context: Context) -> Result:
     image = context.panorama(request.image)
     prompt = request.prompt or image.header.get("prompt", "")[:MAX_PROMPT]
-    hints = hints_from(prompt, context.layout(request.layout))
+    hints = hints_from(prompt, context.layout(request.layout), image.linear)
     painting = context.start_painting(request) if _needs_model(request, image) else None
     size = request.size or image.linear.shape[1]
     finisher = Finisher(request, context, painting)

@@ -1,6 +1,7 @@
 """The task 'generate'."""
 
 import json
+from dataclasses import replace
 
 from panfusion.painting.interface import Room
 from panfusion.prompts.outside import under_a_roof
@@ -37,7 +38,7 @@ def generate(request: GenerateRequest, context: Context) -> Result:
 
     linear = edit.paint(painting, room, context.monitor)
     if outdoors is None:
-        hints = hints_from(request.prompt, distances)
+        hints = replace(hints_from(request.prompt, distances, linear), is_painted=True)
     else:
         hints = hints_for_outside(outdoors.outside)
         linear = outdoors.aim(linear)

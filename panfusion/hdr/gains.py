@@ -11,7 +11,10 @@ from .reading import Reading, planes
 
 SMOOTHING = 3.0  # degrees. On the sphere, so that the gains have no pinch at the poles.
 CODE = 0.009  # the step between the brightest values of 8-bit sRGB, in linear light
-DRIFT = 1.1  # the most that the median mid-tone may gain or lose
+DRIFT = 1.06  # the most that the median mid-tone may gain or lose
+# The most that red, green and blue may gain, times the gain of the pixel's luminance. Skies are
+# often painted with blue at its limit, and would turn violet.
+SATURATING = torch.tensor([3.0, 3.0, 1.5])[:, None, None]
 BAND = 2**17  # pixels: so many are worked on at once, which fit in a processor's cache
 _TABLE = torch.linspace(0, 1, 4096)
 
@@ -55,6 +58,10 @@ def _without_steps(pixels: Tensor, smooth: Tensor) -> Tensor:
     return difference.mul_(trust).add_(pixels).clamp_(0, 1)
 
 
+def _look_up(curve: Tensor, values: Tensor) -> Tensor:
+    return curve.take((values * (len(curve) - 1) + 0.5).long())
+
+
 def _regional_gain(reading: Reading) -> Tensor:
     """So scaled that the middle one of the mid-tones keeps its level."""
     is_middling = (luminance(reading.picture) - KNOTS[0]).abs() < KNOTS[0] / 3
@@ -82,13 +89,9 @@ def lift(linear: np.ndarray, reading: Reading) -> None:
         pixels = planes(linear[rows]).contiguous()
         guide = pixels if smooth is None else _without_steps(pixels, smooth[rows])
         regional, ramp_gains, tints = maps[rows].split([1, RAMPS, 3])
-        weights = ramps(guide)
-        # One clipped channel, as in a deep blue sky, is no light: the curve's last step is kept for
-        # pixels that are bright as a whole.
-        highest = KNOTS[-2] + (1 - KNOTS[-2]) * (2 * weights[:1] - 0.6).clamp_(0, 1)
-        entries = (torch.minimum(guide, highest) * (len(_TABLE) - 1) + 0.5).long()
-        gain = curve.take(entries).mul_(regional)
-        gain.addcmul_(tints, weights.mul_(ramp_gains).sum(0))
+        most = _look_up(curve, luminance(guide)) * SATURATING
+        gain = torch.minimum(_look_up(curve, guide), most).mul_(regional)
+        gain.addcmul_(tints, ramps(guide).mul_(ramp_gains).sum(0))
         planes(linear[rows]).mul_(gain)
 
 

@@ -14,6 +14,7 @@ from .reading import read
 Kind = Literal["sun", "moon", "sky", "window", "lamp", "reflection"]
 
 LEAST_SUN = 0.03  # of all the light
+ABOVE_LAMPS = 0.35  # the Z of a direction: outdoors, few lamps are seen higher
 NEAR = np.radians(8)
 
 # From a room one sees the sky only through a window, and outdoors a window shines only if it is lit.
@@ -42,7 +43,7 @@ class Kinds:
         if self._hints.time in ("day", "sunset"):
             return bool(is_likely or share > 0.2)  # no lamp rivals the day
         if self._hints.time is None and is_likely:
-            return bool(chances[Thing.LAMP] < 0.6)
+            return bool(chances[Thing.LAMP] < 0.6 or middle[2] > ABOVE_LAMPS)
         return bool(chances[Thing.SKY] > 0.5)
 
     def next(self, rays: np.ndarray, weights: np.ndarray, share: float, *, is_point: bool) -> Kind:

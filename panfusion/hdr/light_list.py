@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..errors import PanFusionError
 from ..imaging import sphere
 from ..imaging.color import LUMA
 from ..imaging.resize import Kernel, resample, shrunk
@@ -34,9 +35,10 @@ class ListedLight:
     width: float  # those of an even rectangle that is as spread out
     height: float
     colour: list[float]  # linear Rec.709, with 1 as the greatest
-    power: float  # times the colour: its radiance above the floor, times its solid angle
+    power: float  # times the colour: its radiance above its floor, times its solid angle
     share: float  # of all the panorama's light
     reach: float  # how far from its middle it takes that radiance
+    floor: list[float]  # the list's or, for a small light, the glow around it if that is brighter
 
 
 class _Cone(NamedTuple):
@@ -59,6 +61,32 @@ def _owners(rays: np.ndarray, cones: Sequence[_Cone]) -> np.ndarray:
     return owners
 
 
+class _Layer(NamedTuple):
+    owners: np.ndarray  # for each pixel, the index of a light, or -1
+    excess: np.ndarray  # (n, 3): the radiance that belongs to that light
+
+
+def _layers(
+    rays: np.ndarray, pixels: np.ndarray, cones: Sequence[_Cone], floors: np.ndarray
+) -> list[_Layer]:
+    """The small lights, and then the broad ones, which go on beneath them."""
+    layers = []
+    for is_broad in (False, True):
+        indices = [i for i, cone in enumerate(cones) if (cone.reach == BROAD_REACH) == is_broad]
+        owners = np.array([*indices, -1])[_owners(rays, [cones[index] for index in indices])]
+        excess = (pixels - floors[owners]).clip(0) * (owners >= 0)[:, None]
+        layers.append(_Layer(owners, excess))
+        pixels = pixels - excess
+    return layers
+
+
+def _check(radiance: np.ndarray) -> None:
+    if radiance.dtype != np.float32 or radiance.shape[1:] != (2 * len(radiance), 3):
+        raise PanFusionError(
+            f"expected an H x 2H x 3 array of float32, not {radiance.dtype} of shape {radiance.shape}"
+        )
+
+
 @dataclass(frozen=True)
 class LightList:
     floor: float  # the radiance above which the lights lie
@@ -66,16 +94,34 @@ class LightList:
 
     def take_out(self, radiance: np.ndarray, chosen: Collection[int] | None = None) -> np.ndarray:
         """A copy of the HDRI without these lights, by their places in the list, or without all."""
+        _check(radiance)
         indices = range(len(self.lights)) if chosen is None else list(chosen)
-        cones = [_Cone(np.array(light.direction), light.reach) for light in self.lights]
+        for index in indices:
+            if index not in range(len(self.lights)):
+                raise PanFusionError(f"there is no light {index}: {len(self.lights)} are listed")
         rest = radiance.copy()
+        if not indices:
+            return rest
+        cones = [_Cone(np.array(light.direction), light.reach) for light in self.lights]
+        floors = np.array([light.floor for light in self.lights])
         for rows in sphere.bands(len(rest)):
             ys, xs = np.nonzero(rest[rows].max(-1) > self.floor)
             ys += rows.start
-            is_taken = np.isin(_owners(sphere.directions_at(ys, xs, len(rest)), cones), indices)
-            pixels = (ys[is_taken], xs[is_taken])
-            rest[pixels] = np.minimum(rest[pixels], self.floor)
+            pixels = rest[ys, xs].astype(float)
+            for layer in _layers(sphere.directions_at(ys, xs, len(rest)), pixels, cones, floors):
+                pixels = pixels - layer.excess * np.isin(layer.owners, indices)[:, None]
+            rest[ys, xs] = pixels
         return rest
+
+
+def _floor_of(cone: _Cone, small: np.ndarray, floor: float) -> np.ndarray:
+    """Without a small light, its place must be as bright as what is around it."""
+    if cone.reach == BROAD_REACH:
+        return np.full(3, floor)
+    rows = sphere.rows_near(cone.direction, np.radians(cone.reach + 1), ROWS)
+    rays = sphere.directions(ROWS, rows)
+    is_rim = _within(rays, cone.direction, cone.reach + 1) & ~_within(rays, *cone)
+    return np.maximum(np.median(small[rows][is_rim], 0).astype(float).round(4), floor)
 
 
 def _floor(small: np.ndarray) -> float:
@@ -160,33 +206,40 @@ def _extents(rays: np.ndarray, weights: np.ndarray, middle: np.ndarray) -> list[
 
 def list_lights(radiance: np.ndarray, hints: Hints = NO_HINTS) -> LightList:
     """Of any (H, 2H, 3) HDRI."""
+    _check(radiance)
     small = resample(shrunk(radiance, 2 * ROWS), 2 * ROWS, Kernel.BOX)
-    floor = _floor(small)
     total = float(sphere.flux(small) @ LUMA)
+    if not np.isfinite(total):
+        raise PanFusionError("the HDRI holds NaN or infinite light")
+    floor = _floor(small)
     ys, xs = np.nonzero(small.max(-1) > floor)
     rays = sphere.directions_at(ys, xs, ROWS).astype(np.float32)
-    excess = (small[ys, xs] - floor).clip(0)
-    fluxes = excess * sphere.solid_angles(ROWS)[ys].astype(np.float32)
-    weights = fluxes @ LUMA
+    areas = sphere.solid_angles(ROWS)[ys].astype(np.float32)
+    above = (small[ys, xs] - floor).clip(0) @ LUMA
+    weights = above * areas[:, 0]
     least = LEAST_SHARE * total
-    cones = _settled(rays, weights, _cones(rays, weights, excess @ LUMA, least), least)
+    cones = _settled(rays, weights, _cones(rays, weights, above, least), least)
     if not cones:
         return LightList(floor, [])
 
-    owners = _owners(rays, cones)
-    powers = np.bincount(owners + 1, weights, len(cones) + 1)[1:]
+    floors = np.array([_floor_of(cone, small, floor) for cone in cones])
+    layers = _layers(rays, small[ys, xs], cones, floors)
+    fluxes = [
+        areas * sum(layer.excess * (layer.owners == index)[:, None] for layer in layers)
+        for index in range(len(cones))
+    ]
+    shares = np.array([flux.sum(0) @ LUMA for flux in fluxes]) / total
     kinds = Kinds(small, hints)
     lights = []
-    for index in np.argsort(-powers)[: np.count_nonzero(powers)]:
+    for index in np.argsort(-shares)[: np.count_nonzero(shares)]:
         cone = cones[index]
-        own = owners == index
-        flux = fluxes[own].sum(0, dtype=float)
-        share = float(powers[index] / total)
-        width, height = _extents(rays[own], weights[own], cone.direction)
-        is_point = cone.reach == NARROW_REACHES[0]
+        own = fluxes[index] @ LUMA
+        flux = fluxes[index].sum(0)
+        share = float(shares[index])
+        width, height = _extents(rays, own, cone.direction)
         lights.append(
             ListedLight(
-                kind=kinds.next(rays[own], weights[own], share, is_point=is_point),
+                kind=kinds.next(rays, own, share, is_point=cone.reach == NARROW_REACHES[0]),
                 direction=cone.direction.tolist(),
                 width=width,
                 height=height,
@@ -194,6 +247,7 @@ def list_lights(radiance: np.ndarray, hints: Hints = NO_HINTS) -> LightList:
                 power=float(f"{flux.max():.4g}"),
                 share=round(share, 3),
                 reach=cone.reach,
+                floor=floors[index].tolist(),
             )
         )
     return LightList(floor, lights)

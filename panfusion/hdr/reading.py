@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from ..imaging.resize import Kernel, resample, shrunk
 from .features import FINE_ROWS, ROWS, Features, describe
-from .hints import Hints
+from .hints import NO_HINTS, Hints
 from .levels import luminance
 from .network import MEMBERS, Estimate, RangeNetwork, Thing, flux
 
@@ -99,3 +99,10 @@ def read(linear: np.ndarray, hints: Hints, members: nn.ModuleList | None = None)
         things=answers.things.softmax(1).mean(0),
         indoors=_is_indoors(answers) if hints.indoors is None else hints.indoors,
     )
+
+
+def shows_open_sky(linear: np.ndarray) -> bool:
+    """Whether the picture alone says that it is no room."""
+    reading = read(linear, NO_HINTS)
+    overhead = reading.things[Thing.SKY, : FINE_ROWS // 3]
+    return not reading.indoors and bool(overhead.mean() > OPEN_SKY / 2)

@@ -21,7 +21,7 @@ CLEAR_SHARES = {"day": (0.5, 0.8), "sunset": (0.3, 0.8)}
 NEAR = np.radians(9)  # how far from its likeliest place a sun may be
 # Times the mean radiance: the most that a cloud, a glint or the glare around the sun may have.
 GLARE = 25.0
-OVERCAST_GLARE = 8.0
+OVERCAST_GLARE = 3.0  # the same under an overcast sky, times that sky
 DAY_SKY = 0.3  # where no hour is given, a picture whose sky is brighter shows a day
 
 _RAYS = sphere.directions(ROWS)
@@ -42,12 +42,17 @@ def _direction(reading: Reading) -> np.ndarray:
     return middle / np.linalg.norm(middle)
 
 
+def _sky_mean(values: np.ndarray, reading: Reading) -> float:
+    """Of a (ROWS, 2 * ROWS) map."""
+    sky = reading.things[Thing.SKY].numpy() ** 2 + 1e-9
+    fine = pooled(torch.from_numpy(values), ROWS // FINE_ROWS).numpy()
+    return float(sphere.flux(sky * fine)[0] / sphere.flux(sky)[0])
+
+
 def _is_day(reading: Reading, hints: Hints) -> bool:
     if hints.time is not None:
         return hints.time in ("day", "sunset")
-    sky = reading.things[Thing.SKY].numpy() ** 2
-    grey = pooled(luminance(reading.picture)[0], ROWS // FINE_ROWS).numpy()
-    return bool(sphere.flux(sky * grey) > DAY_SKY * sphere.flux(sky))
+    return _sky_mean(luminance(reading.picture)[0].numpy(), reading) > DAY_SKY
 
 
 def _lamps(reading: Reading, hints: Hints, sun: np.ndarray) -> Tensor:
@@ -59,6 +64,16 @@ def _lamps(reading: Reading, hints: Hints, sun: np.ndarray) -> Tensor:
     if float(reading.sun_flux.numpy() @ LUMA) > 0.2 * visible:
         chances = chances * torch.from_numpy(_FINE_RAYS @ sun < np.cos(NEAR))
     return F.max_pool2d((chances > 0.25).float(), 3, 1, 1)
+
+
+def _ceiling(grey: np.ndarray, reading: Reading, hints: Hints) -> float:
+    """The radiance above which a thing would pass for a sun. It is never below white."""
+    if hints.weather == "overcast":
+        sky = _sky_mean(np.log(grey + 1e-6), reading)
+        return max(1.0, OVERCAST_GLARE * float(np.exp(sky)))
+    mean = sphere.flux(grey)[0] / (4 * np.pi)
+    without_glare = sphere.flux(np.minimum(grey, GLARE * mean))[0] / (4 * np.pi)
+    return max(1.0, GLARE * float(without_glare))
 
 
 def _disc(direction: np.ndarray, flux: np.ndarray, other_flux: float, hints: Hints) -> Disc | None:
@@ -80,13 +95,7 @@ def gather_sun(
 
     `small` is the same radiance with ROWS rows.
     """
-    grey = small @ LUMA
-    if not grey.any():
-        return None
-    mean = sphere.flux(np.minimum(grey, GLARE * sphere.flux(grey)[0] / (4 * np.pi)))[0] / (
-        4 * np.pi
-    )
-    ceiling = float(max(1, mean * (OVERCAST_GLARE if hints.weather == "overcast" else GLARE)))
+    ceiling = _ceiling(small @ LUMA, reading, hints)
     direction = _direction(reading)
     lamps = _lamps(reading, hints, direction)
     dimmed = small.copy()

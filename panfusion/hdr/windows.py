@@ -19,9 +19,10 @@ from .levels import luminance
 from .network import Thing
 from .reading import Reading, planes
 
-# The least share of the light that windows get, where the words say that it is day, and otherwise.
-SHARE_BY_DAY = 0.45
+# The least share of the light that windows get. The more is known, the nearer it is to the usual.
 SHARE_UNTOLD = 0.25
+SHARE_BY_DAY = 0.36
+USUAL_SHARE = 0.5
 MOST_GAIN = 16.0
 # By day, what is further below the horizon than these degrees only reflects the windows' light,
 FLOOR = 15.0
@@ -95,6 +96,9 @@ def brighten_windows(
     windows = float(sphere.flux(small * mask) @ LUMA)
     rest = float(sphere.flux(small) @ LUMA) - windows
     share = SHARE_BY_DAY if is_told_day else SHARE_UNTOLD
+    has_openings = hints.openings is not None and hints.openings.any()
+    if hints.is_painted or (is_told_day and has_openings):
+        share = USUAL_SHARE
     gain = min(MOST_GAIN, rest * share / (1 - share) / (windows + 1e-9))
     if gain <= 1:
         return

@@ -13,6 +13,7 @@ from panfusion_backend.tasks.runner import Runner
 from scipy import ndimage
 from support import encoded
 
+from panfusion.errors import PanFusionError
 from panfusion.hdr import expand
 from panfusion.hdr.hints import Hints
 from panfusion.hdr.lights import main_light
@@ -90,7 +91,12 @@ def test_no_real_day_gets_two_suns_or_one_below_the_horizon(hdris):
     ],
 )
 def test_a_prompt_gives_the_place_the_hour_and_the_weather(prompt, hints):
-    assert hints_from(prompt, None) == hints
+    assert hints_from(prompt, None, from_srgb8(paintings.room())) == hints
+
+
+def test_a_building_under_an_open_sky_is_no_room():
+    assert hints_from("a castle hall", None, from_srgb8(paintings.room())).indoors is True
+    assert hints_from("a castle hall", None, from_srgb8(field((40, 25)))).indoors is False
 
 
 @pytest.mark.slow
@@ -125,7 +131,9 @@ def test_by_day_a_well_exposed_window_becomes_the_main_light_and_the_wall_gets_n
     assert strongest["kind"] == "window"
     assert min(strongest["width"], strongest["height"]) > 15
     gain = (result.radiance @ LUMA) / (from_srgb8(picture) @ LUMA)
-    assert gain[~paintings.patch(-52, -3, -14, 26)[..., 0]].max() < 1.5
+    # The opposite wall is just as bright, and has no window.
+    around = paintings.patch(-70, 15, -30, 40) & ~paintings.patch(-52, -3, -14, 26)
+    assert (gain / np.roll(gain, 256, 1))[around[..., 0]].max() < 1.25
 
 
 def test_at_night_a_window_is_not_made_to_light_the_room():
@@ -141,3 +149,17 @@ def test_the_starter_s_daylit_rooms_are_lit_by_their_windows(runner, seed):
     lights = lights_of(result)
     assert lights[0]["kind"] == "window"
     assert sum(light["share"] for light in lights if light["kind"] == "window") > 0.3
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        ({"weather": "sunny"}, "'clear', 'cloudy', 'overcast', not 'sunny'"),
+        ({"indoors": "yes"}, "indoors must be"),
+        ({"openings": np.ones((8, 8), bool)}, "H x 2H"),
+        ({"openings": np.ones((8, 16))}, "booleans"),
+    ],
+)
+def test_a_hint_that_is_not_known_is_refused(given, cause):
+    with pytest.raises(PanFusionError, match=cause):
+        Hints(**given)
