@@ -24,6 +24,7 @@ SHARE_UNTOLD = 0.25
 SHARE_BY_DAY = 0.36
 USUAL_SHARE = 0.5
 MOST_GAIN = 16.0
+WHITENING = 0.75  # of the added light: daylight is far less blue, or green, than a painted view
 # By day, what is further below the horizon than these degrees only reflects the windows' light,
 FLOOR = 15.0
 PATCH = 10.0  # and so has at most this many times the mean radiance
@@ -105,4 +106,6 @@ def brighten_windows(
     enlarged = Enlarged(coefficients, len(radiance))
     for rows in bands(len(radiance)):
         band = planes(radiance[rows])
-        band.mul_(1 + (gain - 1) * _mask(band.contiguous(), enlarged[rows]))
+        view = band.contiguous()
+        daylight = view.lerp(luminance(view), WHITENING)
+        band.add_(daylight.mul_(_mask(view, enlarged[rows])), alpha=gain - 1)

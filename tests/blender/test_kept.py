@@ -131,6 +131,7 @@ def test_scenes_that_share_their_walls_each_keep_their_own_room(scene, tmp_path)
     sets.camera((0, 0, 1.5))
     scene.world = bpy.data.worlds.new("Mine")
     renders = {"Scene": seen(16)}
+    walls = {}
     for name, prompt in (
         ("Red", "a hall with red walls"),
         ("Blue", "a hall with blue walls"),
@@ -139,8 +140,10 @@ def test_scenes_that_share_their_walls_each_keep_their_own_room(scene, tmp_path)
         bpy.ops.scene.new(type="LINK_COPY")
         bpy.context.scene.name = name
         generate(prompt) if prompt else ops.project(enable=False)
-        renders[name] = seen(16)
-    assert renders["Red"][0] > renders["Red"][2] and renders["Blue"][2] > renders["Blue"][0]
+        pixels = sets.render(16, 16, 16)
+        renders[name] = pixels.mean((0, 1))
+        walls[name] = pixels[pixels.max(-1) < 1].mean(0)  # a window in view outshines them
+    assert walls["Red"][0] > walls["Red"][2] and walls["Blue"][2] > walls["Blue"][0]
     reopen(tmp_path)
     for name in ("Scene", "Red", "Blue", "Plain"):
         go_to(bpy.data.scenes[name])
